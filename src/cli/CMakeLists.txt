@@ -1,0 +1,12 @@
+find_package(CLI11 REQUIRED)
+pkg_check_modules(editline REQUIRED IMPORTED_TARGET libedit)
+
+# The commands wire everything together, so they use every other folder.
+file(GLOB folder_lists ${PROJECT_SOURCE_DIR}/src/*/CMakeLists.txt)
+list(TRANSFORM folder_lists REPLACE ".*/([^/]+)/CMakeLists.txt" "\\1" OUTPUT_VARIABLE folders)
+list(REMOVE_ITEM folders cli)
+rung_folder(cli USES ${folders} LIBRARIES CLI11::CLI11 PkgConfig::editline)
+target_compile_definitions(rung_cli PRIVATE RUNG_VERSION="${PROJECT_VERSION}")
+
+add_executable(rung main.cpp)
+target_link_libraries(rung PRIVATE rung_cli)

@@ -1,0 +1,135 @@
+#include "cli/command_line.h"
+
+#include <cerrno>
+#include <charconv>
+#include <cstdio>
+#include <system_error>
+
+#include <CLI/CLI.hpp>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/units.h"
+
+namespace rung {
+namespace {
+
+constexpr int kExitFailure = 1;
+constexpr int kExitWrongCall = 2;
+
+/// CLI11's own conversion reads "010" as octal and lets NaN through a range.
+template <typename T, typename Target>
+void add_number(CLI::App& app, const std::string& names, Target& target, Bounds<T> bounds,
+                const std::string& help) {
+  const auto parse = [names, &target, bounds](const std::string& text) {
+    T value = 0;
+    const char* end = text.data() + text.size();
+    const auto parsed = std::from_chars(text.data(), end, value);
+    if (parsed.ec != std::errc() || parsed.ptr != end ||
+        !(value >= bounds.lowest && value <= bounds.highest)) {
+      fail(ErrorKind::kUsage, "{} takes a {} from {} to {}, not \"{}\"",
+           names.substr(names.rfind(',') + 1), std::is_integral_v<T> ? "whole number" : "number",
+           bounds.lowest, bounds.highest, text);
+    }
+    target = value;
+  };
+  app.add_option_function<std::string>(names, parse, help)->type_name("N");
+}
+
+}  // namespace
+
+void Command::flag(const std::string& names, bool& target, const std::string& help) {
+  app_->add_flag(names, target, help);
+}
+
+void Command::text(const std::string& names, std::string& target, const std::string& help) {
+  app_->add_option(names, target, help);
+}
+
+void Command::required_text(const std::string& names, std::string& target,
+                            const std::string& help) {
+  app_->add_option(names, target, help)->required();
+}
+
+void Command::texts(const std::string& names, std::vector<std::string>& target,
+                    const std::string& help) {
+  app_->add_option(names, target, help);
+}
+
+void Command::choice(const std::string& names, std::string& target,
+                     const std::vector<std::string>& choices, const std::string& help) {
+  app_->add_option(names, target, help)->transform(CLI::IsMember(choices, CLI::ignore_case));
+}
+
+void Command::integer(const std::string& names, int& target, Bounds<int> bounds,
+                      const std::string& help) {
+  add_number(*app_, names, target, bounds, help);
+}
+
+void Command::integer(const std::string& names, std::optional<int>& target, Bounds<int> bounds,
+                      const std::string& help) {
+  add_number(*app_, names, target, bounds, help);
+}
+
+void Command::number(const std::string& names, std::optional<float>& target, Bounds<float> bounds,
+                     const std::string& help) {
+  add_number(*app_, names, target, bounds, help);
+}
+
+void Command::size(const std::string& names, std::uint64_t& target_bytes, const std::string& help) {
+  const auto parse = [names, &target_bytes](const std::string& text) {
+    target_bytes = parse_size(text).value_or(0);
+    if (target_bytes == 0) {
+      fail(ErrorKind::kUsage, "{} takes a size such as 450MiB or 8GB, not \"{}\"", names, text);
+    }
+  };
+  app_->add_option_function<std::string>(names, parse, help)->type_name("SIZE");
+}
+
+void Command::on_run(std::function<void()> action) {
+  app_->callback(std::move(action));
+}
+
+CommandLine::CommandLine()
+    : app_(std::make_unique<CLI::App>("Serves language models from a machine you own.", "rung")) {
+  app_->set_version_flag("--version", "rung " RUNG_VERSION);
+  app_->require_subcommand(0, 1);
+}
+
+CommandLine::~CommandLine() = default;
+
+Command CommandLine::add(const std::string& name, const std::string& summary) {
+  return Command(app_->add_subcommand(name, summary));
+}
+
+int CommandLine::run(int argument_count, char** arguments) {
+  try {
+    app_->parse(argument_count, arguments);
+    if (app_->get_subcommands().empty()) {
+      std::fputs(app_->help().c_str(), stderr);
+      return kExitWrongCall;
+    }
+    // A result that never reached its pipe or file is not a success.
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+      fail(ErrorKind::kIo, "cannot write to standard output: {}",
+           std::generic_category().message(errno));
+    }
+    return 0;
+  } catch (const CLI::Success& help_or_version) {
+    return app_->exit(help_or_version);
+  } catch (const CLI::ParseError& error) {
+    log_error("{}\nRun with --help to see the commands and their flags.", error.what());
+    return kExitWrongCall;
+  } catch (const Error& error) {
+    log_error("{}", error.what());
+    return error.kind() == ErrorKind::kUsage ? kExitWrongCall : kExitFailure;
+  } catch (const std::bad_alloc&) {
+    log_error("out of memory. Close other programs, or use a smaller model or quantisation.");
+    return kExitFailure;
+  } catch (const std::exception& error) {
+    log_error("{}", error.what());
+    return kExitFailure;
+  }
+}
+
+}  // namespace rung

@@ -1,0 +1,16 @@
+#include "cli/commands.h"
+
+int main(int argument_count, char** arguments) {
+  rung::CommandLine command_line;
+  rung::add_serve_command(command_line);
+  rung::add_ask_command(command_line);
+  rung::add_chat_command(command_line);
+  rung::add_pull_command(command_line);
+  rung::add_list_command(command_line);
+  rung::add_rm_command(command_line);
+  rung::add_convert_command(command_line);
+  rung::add_tokenize_command(command_line);
+  rung::add_perplexity_command(command_line);
+  rung::add_bench_command(command_line);
+  return command_line.run(argument_count, arguments);
+}

@@ -1,0 +1,30 @@
+// The flags that every command which loads a model shares.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "cli/command_line.h"
+
+namespace rung {
+
+inline constexpr std::string_view kDefaultModel = "HuggingFaceTB/SmolLM2-360M-Instruct";
+
+/// An empty or zero field was not given.
+struct ModelFlags {
+  std::string model;
+  int threads = 0;
+  int context = 0;
+  std::uint64_t memory_bytes = 0;
+  std::string kv = "f16";
+
+  std::string model_or_default() const {
+    return model.empty() ? std::string(kDefaultModel) : model;
+  }
+  bool quantise_kv() const { return kv == "q8"; }
+};
+
+void add_model_flags(Command& command, ModelFlags& flags);
+
+}  // namespace rung

@@ -1,0 +1,31 @@
+// Converts a Hugging Face folder of safetensors to a standard GGUF.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "base/thread_pool.h"
+
+namespace rung {
+
+inline constexpr std::string_view kDefaultQuant = "q8_0";
+
+/// Called with bytes of the source. It may throw, to cancel.
+using ConvertProgress = std::function<void(std::uint64_t done, std::uint64_t total)>;
+
+/// The lower-case name of a quant that `convert_model` writes, given in any letter case.
+/// Throws kUsage, listing the names, for any other.
+std::string canonical_quant(std::string_view name);
+
+/// Throws kUnsupported unless `config_json` describes a model that converts, so that a download can
+/// be refused before its weights are fetched. `source` names the model in messages.
+void check_convertible(std::string_view config_json, std::string_view source);
+
+/// Writes `output` whole or not at all, in memory that does not grow with the model.
+void convert_model(const std::filesystem::path& folder, const std::filesystem::path& output,
+                   std::string_view quant, ThreadPool& pool, const ConvertProgress& progress);
+
+}  // namespace rung

@@ -1,0 +1,45 @@
+// The Backend for a model that runs in this process.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "base/memory.h"
+#include "base/thread_pool.h"
+#include "chat/backend.h"
+
+namespace rung {
+
+struct LocalOptions {
+  /// MODEL, as the user typed it.
+  std::string model;
+  /// The backend's name in receipts. Empty: the model's own.
+  std::string name;
+  /// The window in tokens. Zero: what the model was trained for.
+  int context = 0;
+  /// Its share of the process's budget. Zero: no limit of its own.
+  std::uint64_t memory_bytes = 0;
+  /// Keeps keys and values in 8 bits rather than 16.
+  bool quantise_kv = false;
+  /// Requests that may wait. One more fails with kBusy.
+  int max_queued = 64;
+};
+
+class LocalBackend : public Backend {
+ public:
+  /// Fetches and loads the model, or throws. `pool` and `budget` must outlive the backend.
+  LocalBackend(const LocalOptions& options, ThreadPool& pool, MemoryBudget& budget);
+  ~LocalBackend() override;
+
+  const std::string& name() const;
+  int context() const;
+
+  void generate(Request request, EventSink sink, std::stop_token stop) override;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace rung

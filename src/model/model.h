@@ -1,0 +1,44 @@
+// A decoder's weights in memory, and the one forward pass over them.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "base/memory.h"
+#include "base/thread_pool.h"
+#include "model/batch.h"
+#include "model/sequence.h"
+#include "model/spec.h"
+#include "weights/gguf.h"
+
+namespace rung {
+
+struct ModelOptions {
+  KvType kv_type = KvType::kF16;
+};
+
+class Model {
+ public:
+  /// Checks the file against its family and reads the weights; `file` is not needed afterwards.
+  /// `pool` and `budget` must outlive the model and its sequences.
+  Model(const GgufFile& file, const ModelOptions& options, ThreadPool& pool, MemoryBudget& budget);
+  ~Model();
+
+  const ModelSpec& spec() const;
+
+  /// An empty sequence. Its KV cache grows as `forward` adds tokens.
+  Sequence new_sequence() const;
+
+  /// Appends each entry's tokens to its sequence, and computes the wanted outputs. Their bits do
+  /// not depend on the thread count, on neighbours, or on how the tokens were cut into batches.
+  /// The result is valid until the next call; one caller at a time.
+  /// Throws kOutOfMemory, kNumeric or kCancelled, and then leaves every sequence as it was.
+  BatchResult forward(const Batch& batch);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace rung

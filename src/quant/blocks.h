@@ -1,0 +1,88 @@
+// The bytes of each quantised block, as GGUF stores them. Scales are IEEE half floats.
+#pragma once
+
+#include <cstdint>
+
+#include "quant/half.h"
+
+namespace rung {
+
+/// value[i] = scale * quants[i]
+struct BlockQ8_0 {
+  Half scale;
+  std::int8_t quants[32];
+};
+
+/// value[i] = scale * (q - 8). Byte i holds q[i] in its low half and q[i + 16] in its high half.
+struct BlockQ4_0 {
+  Half scale;
+  std::uint8_t nibbles[16];
+};
+
+/// value[i] = scale * q + minimum, with nibbles as in Q4_0.
+struct BlockQ4_1 {
+  Half scale;
+  Half minimum;
+  std::uint8_t nibbles[16];
+};
+
+/// value[i] = scale * (q - 16). Bit i of `fifth_bits` tops the nibble, placed as in Q4_0.
+struct BlockQ5_0 {
+  Half scale;
+  std::uint8_t fifth_bits[4];
+  std::uint8_t nibbles[16];
+};
+
+/// value[i] = scale * q + minimum, with bits as in Q5_0.
+struct BlockQ5_1 {
+  Half scale;
+  Half minimum;
+  std::uint8_t fifth_bits[4];
+  std::uint8_t nibbles[16];
+};
+
+/// Eight groups of 32: value = scale * group_scale * q - minimum_scale * group_minimum.
+/// Each run of 32 bytes holds an even group in its low halves and the next in its high halves.
+struct BlockQ4_K {
+  Half scale;
+  Half minimum_scale;
+  std::uint8_t group_factors[12];  // see group_factors_of
+  std::uint8_t nibbles[128];
+};
+
+/// As Q4_K. Bit g of `fifth_bits[i]` tops value i of group g.
+struct BlockQ5_K {
+  Half scale;
+  Half minimum_scale;
+  std::uint8_t group_factors[12];
+  std::uint8_t fifth_bits[32];
+  std::uint8_t nibbles[128];
+};
+
+/// Sixteen groups of 16: value = scale * group_scale * (q - 32). In each half of 128 values, value
+/// 32 * j + i has its nibble in half j / 2 of byte 32 * (j % 2) + i, and its top two bits at bit
+/// 2 * j of byte i.
+struct BlockQ6_K {
+  std::uint8_t nibbles[128];
+  std::uint8_t top_bits[64];
+  std::int8_t group_scales[16];
+  Half scale;
+};
+
+/// The six-bit scale and minimum of one group of a Q4_K or Q5_K block.
+struct GroupFactors {
+  int scale;
+  int minimum;
+};
+
+/// Bytes 0-3 hold the first four scales and 4-7 their minimums. The last four groups keep their low
+/// nibbles in bytes 8-11, and their top two bits in the spare bits of bytes 0-7.
+constexpr GroupFactors group_factors_of(const std::uint8_t* packed, int group) {
+  if (group < 4) {
+    return {.scale = packed[group] & 63, .minimum = packed[group + 4] & 63};
+  }
+  return {.scale = (packed[group + 4] & 15) | (packed[group - 4] >> 6 << 4),
+          .minimum = (packed[group + 4] >> 4) | (packed[group] >> 6 << 4)};
+}
+
+}  // namespace rung

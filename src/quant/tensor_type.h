@@ -1,0 +1,39 @@
+// The number formats that a tensor can be stored in.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace rung {
+
+/// The values are GGUF's type ids.
+enum class TensorType : std::uint32_t {
+  kF32 = 0,
+  kF16 = 1,
+  kQ4_0 = 2,
+  kQ4_1 = 3,
+  kQ5_0 = 6,
+  kQ5_1 = 7,
+  kQ8_0 = 8,
+  kQ4_K = 12,
+  kQ5_K = 13,
+  kQ6_K = 14,
+  kBF16 = 30,
+};
+
+struct TypeInfo {
+  TensorType type;
+  std::string_view name;  // "Q4_K"
+  int block_values;
+  int block_bytes;
+};
+
+std::span<const TypeInfo> supported_types();
+const TypeInfo& type_info(TensorType type);
+
+/// `values` must be a whole number of blocks.
+std::uint64_t encoded_bytes(TensorType type, std::uint64_t values);
+
+}  // namespace rung

@@ -1,0 +1,30 @@
+// Turns a conversation into a model's prompt, with the model's own Jinja template.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+#include "text/marked_text.h"
+
+namespace rung {
+
+/// Safe to use from several threads at once.
+class ChatTemplate {
+ public:
+  /// Throws kBadFile, with the line, if `source` does not parse.
+  ChatTemplate(std::string_view source, std::string bos_token, std::string eos_token);
+  ~ChatTemplate();
+
+  /// `variables` is an object, as transformers passes it: `messages`, `add_generation_prompt`, and
+  /// perhaps `tools` and others. Every string in it is the user's, apart from well-known roles.
+  /// Throws kInvalidRequest if the template refuses the conversation or passes a limit.
+  MarkedText render(const OrderedJson& variables) const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace rung

@@ -1,0 +1,49 @@
+// Text to tokens and back: byte-level BPE and SentencePiece BPE.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "base/metadata.h"
+#include "base/token.h"
+#include "text/marked_text.h"
+
+namespace rung {
+
+/// Safe to use from several threads at once.
+class Tokenizer {
+ public:
+  /// Reads the `tokenizer.ggml.*` keys. Throws kBadFile or kUnsupported.
+  explicit Tokenizer(const Metadata& metadata);
+  ~Tokenizer();
+
+  /// A raw prompt, whose author may write control tokens. Adds none. Any bytes are accepted.
+  std::vector<Token> encode(std::string_view text) const;
+
+  /// The same, except that the user's bytes never form a control token.
+  std::vector<Token> encode(const MarkedText& text) const;
+
+  /// What a token adds to an answer: raw bytes, which may be part of a character.
+  /// A control token gives its spelling. An id past the vocabulary, in a padded head, gives
+  /// nothing.
+  std::string_view bytes_of(Token token) const;
+
+  int size() const;
+  bool is_control(Token token) const;
+  std::optional<Token> bos() const;
+  std::optional<Token> eos() const;
+
+  /// Whether a raw prompt should start with BOS.
+  bool wants_bos() const;
+
+  /// Every token that ends the model's turn.
+  const std::vector<Token>& end_tokens() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace rung
