@@ -1,0 +1,336 @@
+#include "net/http_client.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cstdint>
+#include <cstdlib>
+#include <ctime>
+#include <exception>
+#include <new>
+
+#include <curl/curl.h>
+
+namespace rung {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Url = std::unique_ptr<CURLU, void (*)(CURLU*)>;
+using HeaderList = std::unique_ptr<curl_slist, void (*)(curl_slist*)>;
+
+constexpr int kMaxRedirects = 10;
+constexpr std::size_t kMaxHeaderBytes = 256 << 10;
+constexpr long kReceiveBufferBytes = 256 << 10;
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  std::ranges::transform(lower, lower.begin(), [](unsigned char letter) {
+    return static_cast<char>(std::tolower(letter));
+  });
+  return lower;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+/// The value of the first of these variables that is set and not empty.
+const char* first_variable(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    const char* value = std::getenv(name);
+    if (value != nullptr && *value != '\0') {
+      return value;
+    }
+  }
+  return nullptr;
+}
+
+/// Null if `text` is not an address.
+Url parse_url(const std::string& text) {
+  Url url(curl_url(), curl_url_cleanup);
+  if (url && curl_url_set(url.get(), CURLUPART_URL, text.c_str(), 0) != CURLUE_OK) {
+    url.reset();
+  }
+  return url;
+}
+
+std::string url_part(const Url& url, CURLUPart part, unsigned flags = 0) {
+  char* text = nullptr;
+  if (!url || curl_url_get(url.get(), part, &text, flags) != CURLUE_OK) {
+    return {};
+  }
+  const std::unique_ptr<char, void (*)(void*)> owner(text, curl_free);
+  return text;
+}
+
+bool is_redirect(const HttpClient::Response& response) {
+  constexpr std::array kStatuses = {301, 302, 303, 307, 308};
+  return std::ranges::count(kStatuses, response.status) > 0 &&
+         response.headers.contains("location");
+}
+
+/// One request and its answer, as libcurl's callbacks see them.
+struct Exchange {
+  const HttpClient::Request& request;
+  const HttpClient::BodySink& sink;
+  HttpClient::Response response;
+  std::size_t header_bytes = 0;
+  Clock::time_point last_heard = Clock::now();
+  std::exception_ptr failure;
+
+  void take_header(std::string_view line) {
+    header_bytes += line.size();
+    if (header_bytes > kMaxHeaderBytes) {
+      throw TransportError(fmt::format("{} sent endless headers", printable_url(response.url)),
+                           false);
+    }
+    if (line.starts_with("HTTP/")) {
+      const std::string_view code = line.substr(line.find(' ') + 1);
+      std::from_chars(code.data(), code.data() + code.size(), response.status);
+      response.headers.clear();  // those of a "100 Continue" or "103 Early Hints"
+    } else if (const std::size_t colon = line.find(':'); colon != std::string_view::npos) {
+      std::string& value = response.headers[lower_case(line.substr(0, colon))];
+      value += value.empty() ? "" : ", ";
+      value += trim(line.substr(colon + 1));
+    }
+  }
+
+  void take_body(std::string_view piece) {
+    if (!request.follow_redirects || !is_redirect(response)) {
+      sink(response, piece);
+    } else if ((header_bytes += piece.size()) > kMaxHeaderBytes) {
+      throw TransportError(fmt::format("{} sent an endless redirect", printable_url(response.url)),
+                           false);
+    }
+  }
+};
+
+/// An exception must not unwind through libcurl, so it is kept until the transfer has stopped.
+template <void (Exchange::*kTake)(std::string_view)>
+std::size_t receive(char* data, std::size_t /*one*/, std::size_t size, void* erased) {
+  Exchange& exchange = *static_cast<Exchange*>(erased);
+  try {
+    (exchange.*kTake)({data, size});
+  } catch (...) {
+    exchange.failure = std::current_exception();
+    return size + 1;  // any other count stops the transfer
+  }
+  exchange.last_heard = Clock::now();
+  return size;
+}
+
+/// libcurl's own low-speed limit averages over several seconds, and so notices a stall late.
+int stop_if_stalled(void* erased, curl_off_t /*download_total*/, curl_off_t /*downloaded*/,
+                    curl_off_t /*upload_total*/, curl_off_t /*uploaded*/) {
+  const Exchange& exchange = *static_cast<Exchange*>(erased);
+  return Clock::now() - exchange.last_heard > exchange.request.stall_timeout ? 1 : 0;
+}
+
+HeaderList make_headers(const HttpClient::Request& request, bool with_token) {
+  HeaderList list(nullptr, curl_slist_free_all);
+  const auto add = [&list](std::string_view name, std::string_view value) {
+    if (value.find_first_of("\r\n") != std::string_view::npos) {
+      fail(ErrorKind::kInvalidRequest, "the {} header cannot hold a line break", name);
+    }
+    curl_slist* longer = curl_slist_append(list.get(), fmt::format("{}: {}", name, value).c_str());
+    if (longer == nullptr) {
+      throw std::bad_alloc();
+    }
+    if (!list) {
+      list.reset(longer);
+    }
+  };
+  for (const auto& [name, value] : request.headers) {
+    add(name, value);
+  }
+  if (with_token && !request.bearer_token.empty()) {
+    add("Authorization", "Bearer " + request.bearer_token);
+  }
+  return list;
+}
+
+/// Applies the variables that other tools honour and libcurl leaves to its caller.
+void apply_environment(CURL* handle, const std::string& url) {
+  if (const char* file =
+          first_variable({"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"})) {
+    curl_easy_setopt(handle, CURLOPT_CAINFO, file);
+    curl_easy_setopt(handle, CURLOPT_PROXY_CAINFO, file);
+  }
+  if (const char* folder = first_variable({"SSL_CERT_DIR"})) {
+    curl_easy_setopt(handle, CURLOPT_CAPATH, folder);
+    curl_easy_setopt(handle, CURLOPT_PROXY_CAPATH, folder);
+  }
+  const char* proxy = first_variable({"http_proxy", "HTTP_PROXY"});
+  if (proxy != nullptr && url_origin(url).starts_with("http:")) {
+    curl_easy_setopt(handle, CURLOPT_PROXY, proxy);
+  }
+}
+
+[[noreturn]] void fail_on_transport(CURL* handle, CURLcode code, std::string_view detail,
+                                    const Exchange& exchange) {
+  const std::string origin = url_origin(exchange.response.url);
+  long proxy_status = 0;
+  curl_easy_getinfo(handle, CURLINFO_HTTP_CONNECTCODE, &proxy_status);
+  const auto unreachable = [&](std::string_view fix, bool is_transient) {
+    return TransportError(fmt::format("cannot reach {}: {}. {}", origin, detail, fix),
+                          is_transient);
+  };
+  if (proxy_status >= 400 || code == CURLE_COULDNT_RESOLVE_PROXY) {
+    throw unreachable("Check the proxy in HTTPS_PROXY.", proxy_status >= 500);
+  }
+  switch (code) {
+    case CURLE_ABORTED_BY_CALLBACK:
+    case CURLE_OPERATION_TIMEDOUT:
+      throw TransportError(
+          fmt::format("{} sent nothing for {:g} s.", origin,
+                      std::chrono::duration<double>(exchange.request.stall_timeout).count()),
+          true);
+    case CURLE_COULDNT_RESOLVE_HOST:
+    case CURLE_COULDNT_CONNECT:
+      throw unreachable("Check the network, and HTTPS_PROXY if you need a proxy.", true);
+    case CURLE_PEER_FAILED_VERIFICATION:
+    case CURLE_SSL_CACERT_BADFILE:
+      throw unreachable("Set SSL_CERT_FILE to a PEM file with the authority that you trust.",
+                        false);
+    default:
+      throw TransportError(fmt::format("the connection to {} failed: {}.", origin, detail), true);
+  }
+}
+
+HttpClient::Response exchange_once(CURL* handle, const HttpClient::Request& request,
+                                   const std::string& url, const HttpClient::BodySink& sink) {
+  const std::string origin = url_origin(url);
+  if (origin.empty()) {
+    throw TransportError(fmt::format("\"{}\" is not an HTTP or HTTPS address.", printable_url(url)),
+                         false);
+  }
+  Exchange exchange = {.request = request, .sink = sink, .response = {.url = url}};
+  const HeaderList headers = make_headers(request, origin == url_origin(request.url));
+  std::array<char, CURL_ERROR_SIZE> detail = {};
+  const bool is_head = request.method == HttpClient::Request::Method::kHead;
+
+  curl_easy_reset(handle);  // keeps the open connections
+  curl_easy_setopt(handle, CURLOPT_URL, url.c_str());
+  curl_easy_setopt(handle, CURLOPT_NOBODY, is_head ? 1L : 0L);
+  curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers.get());
+  curl_easy_setopt(handle, CURLOPT_USERAGENT, "rung");
+  curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, kReceiveBufferBytes);
+  curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, detail.data());
+  curl_easy_setopt(handle, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+  curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, receive<&Exchange::take_header>);
+  curl_easy_setopt(handle, CURLOPT_HEADERDATA, &exchange);
+  curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, receive<&Exchange::take_body>);
+  curl_easy_setopt(handle, CURLOPT_WRITEDATA, &exchange);
+  curl_easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, stop_if_stalled);
+  curl_easy_setopt(handle, CURLOPT_XFERINFODATA, &exchange);
+  curl_easy_setopt(handle, CURLOPT_NOPROGRESS, 0L);
+  apply_environment(handle, url);
+
+  const CURLcode code = curl_easy_perform(handle);
+  // The handle outlives this call, and closing a connection may still report through these.
+  curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, nullptr);
+  curl_easy_setopt(handle, CURLOPT_NOPROGRESS, 1L);
+  if (exchange.failure) {
+    std::rethrow_exception(exchange.failure);
+  }
+  if (code != CURLE_OK) {
+    fail_on_transport(handle, code, detail[0] != '\0' ? detail.data() : curl_easy_strerror(code),
+                      exchange);
+  }
+  return std::move(exchange.response);
+}
+
+CURL* make_handle() {
+  static const bool is_ready = curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
+  CURL* handle = is_ready ? curl_easy_init() : nullptr;
+  if (handle == nullptr) {
+    fail(ErrorKind::kNetwork, "libcurl could not start");
+  }
+  return handle;
+}
+
+}  // namespace
+
+std::string HttpClient::Response::header(std::string_view lower_case_name) const {
+  const auto found = headers.find(lower_case_name);
+  return found == headers.end() ? std::string() : found->second;
+}
+
+std::optional<std::chrono::seconds> HttpClient::Response::retry_after() const {
+  const std::string value = header("retry-after");
+  const char* end = value.data() + value.size();
+  std::uint32_t seconds = 0;
+  const auto parsed = std::from_chars(value.data(), end, seconds);
+  if (parsed.ec == std::errc() && parsed.ptr == end) {
+    return std::chrono::seconds(seconds);
+  }
+  const std::time_t date = curl_getdate(value.c_str(), nullptr);
+  if (date < 0) {
+    return std::nullopt;
+  }
+  return std::chrono::seconds(std::max<std::time_t>(date - std::time(nullptr), 0));
+}
+
+HttpClient::HttpClient() : handle_(make_handle(), curl_easy_cleanup) {}
+
+HttpClient::Response HttpClient::send(const Request& request, const BodySink& sink) {
+  std::string url = request.url;
+  for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
+    Response response = exchange_once(handle_.get(), request, url, sink);
+    if (!request.follow_redirects || !is_redirect(response)) {
+      return response;
+    }
+    url = resolve_url(url, response.header("location"));
+  }
+  throw TransportError(
+      fmt::format("{} redirects more than {} times.", printable_url(request.url), kMaxRedirects),
+      false);
+}
+
+std::string url_origin(const std::string& url) {
+  const Url parsed = parse_url(url);
+  const std::string scheme = url_part(parsed, CURLUPART_SCHEME);
+  if (scheme != "http" && scheme != "https") {
+    return {};
+  }
+  return fmt::format("{}://{}:{}", scheme, lower_case(url_part(parsed, CURLUPART_HOST)),
+                     url_part(parsed, CURLUPART_PORT, CURLU_DEFAULT_PORT));
+}
+
+std::string resolve_url(const std::string& base, const std::string& reference) {
+  const Url url = parse_url(base);
+  if (!url ||
+      curl_url_set(url.get(), CURLUPART_URL, reference.c_str(), CURLU_ALLOW_SPACE) != CURLUE_OK) {
+    return {};
+  }
+  return url_part(url, CURLUPART_URL);
+}
+
+std::string printable_url(const std::string& url) {
+  const Url parsed = parse_url(url);
+  if (parsed) {
+    for (const CURLUPart part : {CURLUPART_USER, CURLUPART_PASSWORD, CURLUPART_QUERY}) {
+      curl_url_set(parsed.get(), part, nullptr, 0);
+    }
+    return url_part(parsed, CURLUPART_URL);
+  }
+  const std::string without_query = url.substr(0, url.find('?'));
+  return without_query.substr(without_query.rfind('@') + 1);
+}
+
+std::string escape_url_path(std::string_view path) {
+  std::string escaped;
+  for (const char letter : path) {
+    const auto byte = static_cast<unsigned char>(letter);
+    const bool is_plain = (byte < 0x80 && std::isalnum(byte) != 0) ||
+                          std::string_view("-._~/").find(letter) != std::string_view::npos;
+    escaped += is_plain ? std::string(1, letter) : fmt::format("%{:02X}", byte);
+  }
+  return escaped;
+}
+
+}  // namespace rung
