@@ -33,6 +33,12 @@ struct TypeInfo {
 std::span<const TypeInfo> supported_types();
 const TypeInfo& type_info(TensorType type);
 
+/// Nothing for an id that rung does not support.
+std::optional<TensorType> find_type(std::uint32_t gguf_id);
+
+/// GGUF's name for a type that rung does not support, such as "IQ4_XS". Empty for any other id.
+std::string_view unsupported_type_name(std::uint32_t gguf_id);
+
 /// `values` must be a whole number of blocks.
 std::uint64_t encoded_bytes(TensorType type, std::uint64_t values);
 

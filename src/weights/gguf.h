@@ -12,19 +12,9 @@
 
 #include "base/file.h"
 #include "base/metadata.h"
-#include "quant/tensor_type.h"
+#include "weights/tensor_info.h"
 
 namespace rung {
-
-struct TensorInfo {
-  std::string name;
-  TensorType type = TensorType::kF32;
-  /// Innermost first, as GGUF has it: a matrix is {columns, rows}.
-  std::vector<std::uint64_t> shape;
-  std::size_t part = 0;      // which file of a split model
-  std::uint64_t offset = 0;  // from the start of that file
-  std::uint64_t bytes = 0;
-};
 
 /// Opening checks the whole header: every tensor has a known type and lies inside its file.
 /// Tensor data is read on demand and never mapped, so a file cut later is an error, not a signal.
@@ -44,6 +34,9 @@ class GgufFile {
   void read(const TensorInfo& tensor, std::uint64_t offset, std::span<std::byte> destination) const;
 
  private:
+  void add_remaining_parts(const std::string& prefix, std::int64_t count);
+  void add_part(InputFile file, std::vector<TensorInfo> tensors);
+
   std::vector<InputFile> parts_;
   Metadata metadata_;
   std::vector<TensorInfo> tensors_;

@@ -1,0 +1,68 @@
+#include "quant/tensor_type.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "quant/blocks.h"
+
+namespace rung {
+namespace {
+
+constexpr auto kTypes = std::to_array<TypeInfo>({
+    {TensorType::kF32, "F32", 1, sizeof(float)},
+    {TensorType::kF16, "F16", 1, sizeof(Half)},
+    {TensorType::kBF16, "BF16", 1, sizeof(BrainFloat)},
+    {TensorType::kQ8_0, "Q8_0", 32, sizeof(BlockQ8_0)},
+    {TensorType::kQ4_0, "Q4_0", 32, sizeof(BlockQ4_0)},
+    {TensorType::kQ4_1, "Q4_1", 32, sizeof(BlockQ4_1)},
+    {TensorType::kQ5_0, "Q5_0", 32, sizeof(BlockQ5_0)},
+    {TensorType::kQ5_1, "Q5_1", 32, sizeof(BlockQ5_1)},
+    {TensorType::kQ4_K, "Q4_K", 256, sizeof(BlockQ4_K)},
+    {TensorType::kQ5_K, "Q5_K", 256, sizeof(BlockQ5_K)},
+    {TensorType::kQ6_K, "Q6_K", 256, sizeof(BlockQ6_K)},
+});
+
+struct UnsupportedType {
+  std::uint32_t gguf_id;
+  std::string_view name;
+};
+
+constexpr auto kUnsupportedTypes = std::to_array<UnsupportedType>({
+    {4, "Q4_2"},      {5, "Q4_3"},      {9, "Q8_1"},      {10, "Q2_K"},    {11, "Q3_K"},
+    {15, "Q8_K"},     {16, "IQ2_XXS"},  {17, "IQ2_XS"},   {18, "IQ3_XXS"}, {19, "IQ1_S"},
+    {20, "IQ4_NL"},   {21, "IQ3_S"},    {22, "IQ2_S"},    {23, "IQ4_XS"},  {24, "I8"},
+    {25, "I16"},      {26, "I32"},      {27, "I64"},      {28, "F64"},     {29, "IQ1_M"},
+    {31, "Q4_0_4_4"}, {32, "Q4_0_4_8"}, {33, "Q4_0_8_8"}, {34, "TQ1_0"},   {35, "TQ2_0"},
+    {39, "MXFP4"},    {40, "NVFP4"},    {41, "Q1_0"},     {42, "Q2_0"},    {43, "F8_E4M3"},
+});
+
+}  // namespace
+
+std::span<const TypeInfo> supported_types() {
+  return kTypes;
+}
+
+const TypeInfo& type_info(TensorType type) {
+  const auto* info = std::ranges::find(kTypes, type, &TypeInfo::type);
+  RUNG_CHECK(info != kTypes.end());
+  return *info;
+}
+
+std::optional<TensorType> find_type(std::uint32_t gguf_id) {
+  const auto* info = std::ranges::find(kTypes, TensorType{gguf_id}, &TypeInfo::type);
+  return info != kTypes.end() ? std::optional(info->type) : std::nullopt;
+}
+
+std::string_view unsupported_type_name(std::uint32_t gguf_id) {
+  const auto* type = std::ranges::find(kUnsupportedTypes, gguf_id, &UnsupportedType::gguf_id);
+  return type != kUnsupportedTypes.end() ? type->name : "";
+}
+
+std::uint64_t encoded_bytes(TensorType type, std::uint64_t values) {
+  const TypeInfo& info = type_info(type);
+  RUNG_CHECK(values % info.block_values == 0);
+  return values / info.block_values * info.block_bytes;
+}
+
+}  // namespace rung
