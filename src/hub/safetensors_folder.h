@@ -1,0 +1,29 @@
+// A Hugging Face folder to convert, fetched from the hub if need be.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string_view>
+
+namespace rung {
+
+/// What was downloaded for it is deleted with it, unless an exception is on its way: then the
+/// files stay, so that the next try need not fetch them again.
+class SafetensorsFolder {
+ public:
+  explicit SafetensorsFolder(std::filesystem::path path, std::function<void()> clean_up = {});
+  SafetensorsFolder(const SafetensorsFolder&) = delete;
+  SafetensorsFolder& operator=(const SafetensorsFolder&) = delete;
+  ~SafetensorsFolder();
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+  std::function<void()> clean_up_;
+};
+
+/// `model` is a folder, which is used in place, or `owner/repo`.
+SafetensorsFolder fetch_safetensors_folder(std::string_view model);
+
+}  // namespace rung
