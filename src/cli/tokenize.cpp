@@ -1,7 +1,88 @@
+// `rung tokenize`: a text's token ids, as a JSON array.
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/thread_pool.h"
+#include "base/units.h"
 #include "cli/commands.h"
+#include "cli/model_flags.h"
+#include "hub/model_name.h"
+#include "hub/resolve.h"
+#include "text/hf_tokenizer.h"
+#include "text/tokenizer.h"
+#include "weights/gguf.h"
 
 namespace rung {
+namespace {
 
-void add_tokenize_command(CommandLine& /*command_line*/) {}
+constexpr std::uint64_t kMaxTextBytes = kGiB;
+
+struct TokenizeFlags {
+  ModelFlags model;
+  std::string file = "-";
+  bool json = false;
+};
+
+std::string read_standard_input() {
+  if (isatty(STDIN_FILENO) != 0) {
+    log_info("reading the text from the terminal; end it with Ctrl-D");
+  }
+  std::string text;
+  std::array<char, 1 << 16> buffer;
+  while (const std::size_t count = std::fread(buffer.data(), 1, buffer.size(), stdin)) {
+    text.append(buffer.data(), count);
+    if (text.size() > kMaxTextBytes) {
+      fail(ErrorKind::kTooLarge, "standard input is larger than the limit of {}",
+           format_bytes(kMaxTextBytes));
+    }
+  }
+  if (std::ferror(stdin) != 0) {
+    fail_on_file("read", "standard input", errno);
+  }
+  return text;
+}
+
+Tokenizer load_tokenizer(const ModelFlags& flags) {
+  const std::string model = flags.model_or_default();
+  if (const ModelName name = parse_model_name(model); name.kind == ModelName::Kind::kFolder) {
+    Metadata metadata(name.source);
+    import_hf_tokenizer(name.source, 0, metadata);
+    return Tokenizer(metadata);
+  }
+  ThreadPool pool(flags.threads);
+  return Tokenizer(GgufFile(resolve_model(model, pool).path).metadata());
+}
+
+void run_tokenize(const TokenizeFlags& flags) {
+  const std::string text =
+      flags.file == "-" ? read_standard_input() : read_file(flags.file, kMaxTextBytes);
+  const std::vector<Token> tokens = load_tokenizer(flags.model).encode(text);
+  // A failed write is reported when the command line flushes standard output.
+  const std::string line = fmt::format("[{}]\n", fmt::join(tokens, ", "));
+  std::fwrite(line.data(), 1, line.size(), stdout);
+}
+
+}  // namespace
+
+void add_tokenize_command(CommandLine& command_line) {
+  const auto flags = std::make_shared<TokenizeFlags>();
+  Command command = command_line.add(
+      "tokenize", "Print a text's token ids as a JSON array, with no special tokens added");
+  add_model_flags(command, flags->model);
+  command.text("-f,--file", flags->file, "The text, taken byte for byte (default: standard input)");
+  command.flag("--json", flags->json, "Accepted for uniformity: the output is always JSON");
+  command.on_run([flags] { run_tokenize(*flags); });
+}
 
 }  // namespace rung

@@ -1,6 +1,7 @@
 // Text to tokens and back: byte-level BPE and SentencePiece BPE.
 #pragma once
 
+#include <cstddef>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -19,7 +20,8 @@ class Tokenizer {
   explicit Tokenizer(const Metadata& metadata);
   ~Tokenizer();
 
-  /// A raw prompt, whose author may write control tokens. Adds none. Any bytes are accepted.
+  /// A raw prompt, whose author may write control tokens. Adds none. Any bytes are accepted;
+  /// one that the vocabulary cannot spell is left out, with a warning.
   std::vector<Token> encode(std::string_view text) const;
 
   /// The same, except that the user's bytes never form a control token.
@@ -37,6 +39,13 @@ class Tokenizer {
 
   /// Whether a raw prompt should start with BOS.
   bool wants_bos() const;
+
+  /// Whether the text is given a space before its first word, as SentencePiece does. If so, one
+  /// space at the start of a chat answer is that prefix, and is not part of the answer.
+  bool adds_space_prefix() const;
+
+  /// No result of `bytes_of` is longer.
+  std::size_t max_token_bytes() const;
 
   /// Every token that ends the model's turn.
   const std::vector<Token>& end_tokens() const;
