@@ -24,8 +24,10 @@ std::string canonical_quant(std::string_view name);
 /// be refused before its weights are fetched. `source` names the model in messages.
 void check_convertible(std::string_view config_json, std::string_view source);
 
-/// Writes `output` whole or not at all, in memory that does not grow with the model.
+/// Writes `output` whole or not at all, in memory that does not grow with the model. The bytes do
+/// not depend on the number of threads. `name`, if given, is stored as `general.name`.
 void convert_model(const std::filesystem::path& folder, const std::filesystem::path& output,
-                   std::string_view quant, ThreadPool& pool, const ConvertProgress& progress);
+                   std::string_view quant, ThreadPool& pool, const ConvertProgress& progress,
+                   std::string_view name = {});
 
 }  // namespace rung

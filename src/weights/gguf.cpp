@@ -28,20 +28,6 @@ std::string split_prefix(const std::filesystem::path& path, std::uint64_t index,
   return name.substr(0, name.size() - suffix.size());
 }
 
-InputFile open_part(const std::string& prefix, std::int64_t index, std::int64_t count) {
-  const std::string path = prefix + part_suffix(index, count);
-  try {
-    return InputFile(path);
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kNotFound) {
-      throw;
-    }
-    fail(ErrorKind::kBadFile,
-         "{} is missing: it is part {} of {} of the model. Download every part into one folder.",
-         path, index + 1, count);
-  }
-}
-
 }  // namespace
 
 GgufFile::GgufFile(const std::filesystem::path& path) {
@@ -67,8 +53,8 @@ GgufFile::GgufFile(const std::filesystem::path& path) {
 }
 
 void GgufFile::add_remaining_parts(const std::string& prefix, std::int64_t count) {
-  for (auto index = std::ssize(parts_); index < count; ++index) {
-    InputFile file = open_part(prefix, index, count);
+  for (auto index = static_cast<std::int64_t>(part_count()); index < count; ++index) {
+    InputFile file = open_part(prefix + part_suffix(index, count), index, count);
     GgufHeader header = read_gguf_header(file);
     if (header.metadata.find_integer("split.no") != index ||
         header.metadata.find_integer("split.count") != count) {
@@ -81,41 +67,10 @@ void GgufFile::add_remaining_parts(const std::string& prefix, std::int64_t count
     add_part(std::move(file), std::move(header.tensors));
   }
   const std::int64_t expected = metadata_.get_integer("split.tensors.count");
-  if (expected != std::ssize(tensors_)) {
-    fail_as_inconsistent(parts_[0].path(), fmt::format("its parts hold {} tensors and not {}",
-                                                       tensors_.size(), expected));
+  if (expected != std::ssize(tensors())) {
+    fail_as_inconsistent(metadata_.source(), fmt::format("its parts hold {} tensors and not {}",
+                                                         tensors().size(), expected));
   }
-}
-
-void GgufFile::add_part(InputFile file, std::vector<TensorInfo> tensors) {
-  for (TensorInfo& tensor : tensors) {
-    if (!index_of_name_.emplace(tensor.name, tensors_.size()).second) {
-      fail_as_inconsistent(file.path(),
-                           fmt::format("the model has tensor {} twice", printable(tensor.name)));
-    }
-    tensor.part = parts_.size();
-    tensors_.push_back(std::move(tensor));
-  }
-  parts_.push_back(std::move(file));
-}
-
-const TensorInfo* GgufFile::find_tensor(std::string_view name) const {
-  const auto entry = index_of_name_.find(name);
-  return entry != index_of_name_.end() ? &tensors_[entry->second] : nullptr;
-}
-
-std::uint64_t GgufFile::file_bytes() const {
-  std::uint64_t bytes = 0;
-  for (const InputFile& part : parts_) {
-    bytes += part.size();
-  }
-  return bytes;
-}
-
-void GgufFile::read(const TensorInfo& tensor, std::uint64_t offset,
-                    std::span<std::byte> destination) const {
-  RUNG_CHECK(offset <= tensor.bytes && destination.size() <= tensor.bytes - offset);
-  parts_[tensor.part].read_at(tensor.offset + offset, destination);
 }
 
 }  // namespace rung

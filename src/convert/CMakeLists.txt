@@ -1,0 +1,1 @@
+rung_folder(convert USES quant weights text)

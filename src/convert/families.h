@@ -1,0 +1,56 @@
+// The Hugging Face model types that convert, as data.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+namespace rung {
+
+struct SourceFamily {
+  std::string_view model_type;    // in config.json
+  std::string_view model_class;   // in its `architectures`
+  std::string_view architecture;  // in GGUF
+
+  /// GGUF's llama turns adjacent pairs of a head, where transformers turns its two halves.
+  bool interleaves_rope_pairs = false;
+  bool may_have_rope_factors = false;
+  bool has_qkv_biases = false;
+  /// Whether `attention_bias` and `mlp_bias` may be set.
+  bool may_have_biases = false;
+  bool norms_queries_and_keys = false;
+
+  // What transformers assumes for a key that is absent.
+  int default_context = 0;
+  int default_head_size = 0;       // zero: the width over the heads
+  int default_sliding_window = 0;  // zero: the family has no window over all its layers
+};
+
+inline constexpr auto kSourceFamilies = std::to_array<SourceFamily>({
+    {.model_type = "llama",
+     .model_class = "LlamaForCausalLM",
+     .architecture = "llama",
+     .interleaves_rope_pairs = true,
+     .may_have_rope_factors = true,
+     .may_have_biases = true,
+     .default_context = 2048},
+    {.model_type = "mistral",
+     .model_class = "MistralForCausalLM",
+     .architecture = "llama",
+     .interleaves_rope_pairs = true,
+     .may_have_rope_factors = true,
+     .default_context = 131072,
+     .default_sliding_window = 4096},
+    {.model_type = "qwen2",
+     .model_class = "Qwen2ForCausalLM",
+     .architecture = "qwen2",
+     .has_qkv_biases = true,
+     .default_context = 32768},
+    {.model_type = "qwen3",
+     .model_class = "Qwen3ForCausalLM",
+     .architecture = "qwen3",
+     .norms_queries_and_keys = true,
+     .default_context = 32768,
+     .default_head_size = 128},
+});
+
+}  // namespace rung

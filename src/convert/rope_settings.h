@@ -1,0 +1,12 @@
+// Reads a config.json's rotary position settings, in the layout of transformers 4 or 5.
+#pragma once
+
+#include "convert/config_file.h"
+#include "convert/source_model.h"
+
+namespace rung {
+
+/// Sets the model's `rope.*` keys and its rope factors. YaRN may lengthen its context.
+void read_rope_settings(const ConfigFile& config, SourceModel& model);
+
+}  // namespace rung

@@ -1,0 +1,31 @@
+// Reads the safetensors of a Hugging Face folder, in one file or sharded.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <vector>
+
+#include "base/file.h"
+#include "base/units.h"
+#include "weights/tensor_files.h"
+
+namespace rung {
+
+/// Of a file's header, and of the index of shards. A header takes about 120 bytes a tensor.
+inline constexpr std::uint64_t kMaxSafetensorsJsonBytes = 32 * kMiB;
+
+/// Shapes are turned innermost first. Throws kBadFile, or kUnsupported for a type other than F32,
+/// F16 and BF16.
+std::vector<TensorInfo> read_safetensors_header(const InputFile& file);
+
+/// Reads `model.safetensors`, or else the shards that `model.safetensors.index.json` names.
+class SafetensorsFiles : public TensorFiles {
+ public:
+  explicit SafetensorsFiles(const std::filesystem::path& folder);
+
+ private:
+  void add_file(InputFile file);
+  void add_shards(const std::filesystem::path& index_path);
+};
+
+}  // namespace rung
