@@ -143,11 +143,27 @@ void label_tokens(TokenizerDraft& draft) {
                                                                   : TokenType::kUserDefined;
     }
   }
-  // llama.cpp needs every spelling to differ.
   for (std::size_t token = 0; token < draft.spellings.size(); ++token) {
     if (draft.spellings[token].empty()) {
       draft.spellings[token] = fmt::format("[PAD{}]", token);
       draft.types[token] = TokenType::kUnused;
+    }
+  }
+}
+
+/// llama.cpp aborts on a repeated spelling, and which id the model was trained with is unknown.
+void check_spellings_differ(const TokenizerDraft& draft, const std::string& source) {
+  std::unordered_map<std::string_view, Token> added_tokens;
+  for (const auto& [token, added] : draft.added) {
+    added_tokens.emplace(added.content, token);
+  }
+  for (Token token = 0; token < std::ssize(draft.spellings); ++token) {
+    const auto added = added_tokens.find(draft.spellings[token]);
+    if (added != added_tokens.end() && added->second != token) {
+      fail(ErrorKind::kBadFile,
+           "{} is inconsistent: its files give {:.80} both the id {} and the id {}. Download them "
+           "again, all from one revision.",
+           source, added->first, token, added->second);
     }
   }
 }
@@ -214,6 +230,7 @@ void import_hf_tokenizer(const std::filesystem::path& folder, int vocabulary_siz
     fit_to_embedding(vocabulary_size, roles, folder.string(), draft);
   }
   label_tokens(draft);
+  check_spellings_differ(draft, folder.string());
 
   for (const auto& [key, value] : draft.settings.entries()) {
     metadata.set(key, value);

@@ -79,8 +79,7 @@ void MergeRules::read_merges(const Metadata& metadata, const std::vector<std::st
     }
     result = find_near(vocabulary_, pair, result);
     if (result != kNoToken) {
-      merges_[rank] = {.left_bytes = left_bytes, .other_way = rank_of_token_[result]};
-      rank_of_token_[result] = static_cast<MergeRank>(rank);
+      add_merge(static_cast<MergeRank>(rank), result, left_bytes);
     } else if (!set_apart.contains(pair)) {
       fail(ErrorKind::kBadFile,
            "{} is inconsistent: merge {} makes a token that is not in the vocabulary. Download or "
@@ -88,6 +87,17 @@ void MergeRules::read_merges(const Metadata& metadata, const std::vector<std::st
            metadata.source(), format_count(rank));
     }
   }
+}
+
+/// A pair that is listed twice takes its later rank, as in transformers.
+void MergeRules::add_merge(MergeRank rank, Token result, std::uint32_t left_bytes) {
+  MergeRank* link = &rank_of_token_[result];
+  while (*link != kNeverMerges && merges_[*link].left_bytes != left_bytes) {
+    link = &merges_[*link].other_way;
+  }
+  const MergeRank rest = *link == kNeverMerges ? kNeverMerges : merges_[*link].other_way;
+  merges_[rank] = {.left_bytes = left_bytes, .other_way = rest};
+  *link = rank;
 }
 
 void MergeRules::read_scores(const Metadata& metadata) {

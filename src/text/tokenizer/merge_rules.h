@@ -34,6 +34,7 @@ class MergeRules {
   };
 
   void read_merges(const Metadata& metadata, const std::vector<std::string>& lines);
+  void add_merge(MergeRank rank, Token result, std::uint32_t left_bytes);
   void read_scores(const Metadata& metadata);
 
   const Vocabulary& vocabulary_;
