@@ -1,0 +1,13 @@
+// Any bytes are either a safetensors file whose tensors fit in it, or an Error.
+#include "weights/safetensors.h"
+#include "weights/testing/fuzz_input.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  try {
+    const rung::InputFile file(rung::store_fuzz_input(data, size));
+    rung::check_tensors_fit(rung::read_safetensors_header(file), size);
+  } catch (const rung::Error&) {
+    return 0;
+  }
+  return 0;
+}

@@ -1,0 +1,99 @@
+"""Editable copies of the tiny models in fixtures/families, and a view of GGUF files."""
+
+import json
+import shutil
+from collections import namedtuple
+
+import gguf
+import numpy as np
+from conftest import ROOT
+
+FAMILIES = ROOT / "tests" / "fixtures" / "families"
+FAMILY_NAMES = ["llama", "llama3", "mistral", "qwen2", "qwen3", "qwen3-yarn"]
+
+Entry = namedtuple("Entry", "types value")
+
+
+def read_keys(path):
+    fields = gguf.GGUFReader(path).fields
+    return {key: Entry(field.types, field.contents()) for key, field in fields.items()}
+
+
+def read_tensors(path):
+    return {tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors}
+
+
+def values_of(tensor):
+    return gguf.dequantize(tensor.data, tensor.tensor_type)
+
+
+class Checkpoint:
+    def __init__(self, family, folder):
+        self.folder = shutil.copytree(FAMILIES / family / "hf", folder)
+
+    def edit(self, name, **changes):
+        path = self.folder / name
+        settings = json.loads(path.read_text()) | changes
+        path.write_text(json.dumps(settings))
+        return settings
+
+    def read_weights(self):
+        """The fixture's BF16 tensors, as float32."""
+        contents = (self.folder / "model.safetensors").read_bytes()
+        start = 8 + int.from_bytes(contents[:8], "little")
+        header = json.loads(contents[8:start])
+        del header["__metadata__"]
+        tensors = {}
+        for name, entry in header.items():
+            begin, end = entry["data_offsets"]
+            bits = np.frombuffer(contents[start + begin : start + end], "<u2").astype("<u4") << 16
+            tensors[name] = bits.view("<f4").reshape(entry["shape"])
+        return tensors
+
+    def write_weights(self, tensors):
+        header, offset = {}, 0
+        for name, values in tensors.items():
+            header[name] = {
+                "dtype": f"F{8 * values.itemsize}",
+                "shape": values.shape,
+                "data_offsets": [offset, offset + values.nbytes],
+            }
+            offset += values.nbytes
+        text = json.dumps(header).encode()
+        with (self.folder / "model.safetensors").open("wb") as file:
+            file.write(len(text).to_bytes(8, "little") + text)
+            for values in tensors.values():
+                values.tofile(file)
+
+    def regrow(self, **changes):
+        """Changes a llama's config, and gives it random float32 weights to match."""
+        config = self.edit("config.json", **changes)
+        width, inner = config["hidden_size"], config["intermediate_size"]
+        queries = config["num_attention_heads"] * config["head_dim"]
+        keys = config["num_key_value_heads"] * config["head_dim"]
+        shapes = {"model.embed_tokens": (config["vocab_size"], width), "model.norm": (width,)}
+        if not config["tie_word_embeddings"]:
+            shapes["lm_head"] = (config["vocab_size"], width)
+        layer_shapes = {
+            "input_layernorm": (width,),
+            "post_attention_layernorm": (width,),
+            "self_attn.q_proj": (queries, width),
+            "self_attn.k_proj": (keys, width),
+            "self_attn.v_proj": (keys, width),
+            "self_attn.o_proj": (width, queries),
+            "mlp.gate_proj": (inner, width),
+            "mlp.up_proj": (inner, width),
+            "mlp.down_proj": (width, inner),
+        }
+        for layer in range(config["num_hidden_layers"]):
+            shapes |= {
+                f"model.layers.{layer}.{name}": shape for name, shape in layer_shapes.items()
+            }
+
+        generator = np.random.default_rng(1)
+        tensors = {}
+        for name, shape in shapes.items():
+            noise = generator.standard_normal(shape, np.float32) * shape[-1] ** -0.5
+            tensors[f"{name}.weight"] = noise + 1 if "norm" in name else noise
+        self.write_weights(tensors)
+        return tensors
