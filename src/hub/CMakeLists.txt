@@ -1,2 +1,2 @@
 find_package(OpenSSL REQUIRED)
-rung_folder(hub USES net LIBRARIES OpenSSL::Crypto)
+rung_folder(hub USES convert net LIBRARIES OpenSSL::Crypto)

@@ -1,8 +1,12 @@
 #include "hub/model_name.h"
 
+#include <unistd.h>
+
+#include <cerrno>
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "hub/ascii.h"
 #include "hub/settings.h"
 
@@ -58,6 +62,16 @@ bool is_repository_id(std::string_view text) {
   const std::size_t slash = text.find('/');
   return slash != std::string_view::npos && is_id_part(text.substr(0, slash)) &&
          is_id_part(text.substr(slash + 1));
+}
+
+void fail_on_missing_path(const ModelName& name) {
+  if (access(name.source.c_str(), F_OK) != 0 && errno != ENOENT) {
+    fail_on_file("open", name.source, errno);
+  }
+  fail(ErrorKind::kNotFound,
+       "cannot open {}: no such file or folder. Check the path, or name a model on the hub as "
+       "owner/repo.",
+       name.source);
 }
 
 ModelName parse_model_name(std::string_view text) {

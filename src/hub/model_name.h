@@ -24,6 +24,9 @@ struct ModelName {
 /// What exists on disk wins over the hub. Throws kUsage for an empty name or quant.
 ModelName parse_model_name(std::string_view text);
 
+/// Throws the error for a name of the kind kMissingPath.
+[[noreturn]] void fail_on_missing_path(const ModelName& name);
+
 /// Whether `text` is an "owner/repo" by the hub's rules.
 bool is_repository_id(std::string_view text);
 

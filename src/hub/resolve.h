@@ -10,7 +10,7 @@
 namespace rung {
 
 struct ResolvedModel {
-  /// The id that the API shows.
+  /// The id that the API shows: a hub model's name as typed, a file's stem or a folder's name.
   std::string name;
   /// The file, or the first part of a split one.
   std::filesystem::path path;
@@ -18,6 +18,7 @@ struct ResolvedModel {
 
 /// `model` is a .gguf file, a Hugging Face folder, or `owner/repo[:quant]`. Downloads and converts
 /// whatever the store lacks, with progress on standard error. A stored model needs no network.
+/// One that has been written to since it was stored is hashed again, and refused if it is corrupt.
 ResolvedModel resolve_model(std::string_view model, ThreadPool& pool);
 
 }  // namespace rung

@@ -4,8 +4,13 @@
 #include <filesystem>
 #include <functional>
 #include <string_view>
+#include <vector>
+
+#include "hub/repository.h"
 
 namespace rung {
+
+class Fetcher;
 
 /// What was downloaded for it is deleted with it, unless an exception is on its way: then the
 /// files stay, so that the next try need not fetch them again.
@@ -25,5 +30,10 @@ class SafetensorsFolder {
 
 /// `model` is a folder, which is used in place, or `owner/repo`.
 SafetensorsFolder fetch_safetensors_folder(std::string_view model);
+
+/// The same for `files` of a repository that is listed already. `fetcher` must outlive the result.
+/// The disk must also have room for the model as `stored_quant`, unless that is empty.
+SafetensorsFolder fetch_safetensors_folder(Fetcher& fetcher, std::vector<RepositoryFile> files,
+                                           std::string_view stored_quant);
 
 }  // namespace rung
