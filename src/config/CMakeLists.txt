@@ -1,0 +1,2 @@
+find_package(yaml-cpp REQUIRED)
+rung_folder(config LIBRARIES yaml-cpp)

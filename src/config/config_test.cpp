@@ -1,0 +1,170 @@
+#include "config/config.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "base/error.h"
+#include "base/units.h"
+
+namespace rung {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+constexpr std::string_view kFullConfig = R"(# Every key.
+version: 1
+listen: "[::1]:9000"
+region: branch-01
+allow_unauthenticated: yes
+max_queued: 3
+cors_origins: [HTTPS://App.example.com:443/, "http://localhost:3000"]
+allowed_hosts: LLM.example.com:8150
+roles:
+  coding: [tiny, small]
+  private: {backends: [small]}
+backends:
+  small:
+    model: owner/small:q4_0
+    memory: 2 GiB
+    ctx: 4096
+    kv: Q8
+  tiny: {model: owner/tiny}
+)";
+
+std::string error_of(std::string_view text) {
+  try {
+    parse_config(text, "rung.yaml");
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "it was accepted";
+}
+
+void expect_full_config(const Config& config) {
+  EXPECT_EQ(config.host, "::1");
+  EXPECT_EQ(config.port, 9000);
+  EXPECT_EQ(config.region, "branch-01");
+  EXPECT_TRUE(config.allow_unauthenticated);
+  EXPECT_EQ(config.max_queued, 3);
+  EXPECT_THAT(config.cors_origins, ElementsAre("https://app.example.com", "http://localhost:3000"));
+  EXPECT_THAT(config.allowed_hosts, ElementsAre("llm.example.com"));
+  ASSERT_EQ(config.backends.size(), 2);
+  EXPECT_EQ(config.backends[0].name, "small");
+  EXPECT_EQ(config.backends[0].model, "owner/small:q4_0");
+  EXPECT_EQ(config.backends[0].memory_bytes, 2 * kGiB);
+  EXPECT_EQ(config.backends[0].context, 4096);
+  EXPECT_TRUE(config.backends[0].quantise_kv);
+  EXPECT_EQ(config.backends[1].model, "owner/tiny");
+  ASSERT_EQ(config.roles.size(), 2);
+  EXPECT_THAT(config.roles[0].backends, ElementsAre("tiny", "small"));
+  EXPECT_THAT(config.roles[1].backends, ElementsAre("small"));
+}
+
+std::string with_line_ends(std::string_view line_end) {
+  std::string text;
+  for (const char letter : kFullConfig) {
+    text += letter == '\n' ? line_end : std::string_view(&letter, 1);
+  }
+  return text;
+}
+
+TEST(Config, ReadsEveryKey) {
+  expect_full_config(parse_config(kFullConfig, "rung.yaml"));
+}
+
+TEST(Config, ReadsAFileHoweverItWasSaved) {
+  std::string utf16 = "\xFF\xFE";
+  for (const char letter : with_line_ends("\r\n")) {
+    utf16 += {letter, '\0'};
+  }
+  for (const std::string& text :
+       {with_line_ends("\r\n"), with_line_ends("\r"), with_line_ends("  \n"),
+        "\xEF\xBB\xBF" + with_line_ends("\n"), "---\n" + with_line_ends("\n") + "---\n", utf16}) {
+    expect_full_config(parse_config(text, "rung.yaml"));
+  }
+}
+
+TEST(Config, AnEmptyFileGivesTheDefaults) {
+  const Config config = parse_config("# nothing yet\n", "rung.yaml");
+  EXPECT_EQ(config.host, "127.0.0.1");
+  EXPECT_EQ(config.port, 8150);
+  EXPECT_FALSE(config.allow_unauthenticated);
+}
+
+TEST(Config, APortAloneStaysOnLoopback) {
+  for (const char* text : {"listen: 9000", "listen: ':9000'"}) {
+    const Config config = parse_config(text, "rung.yaml");
+    EXPECT_EQ(config.host, "127.0.0.1");
+    EXPECT_EQ(config.port, 9000);
+  }
+}
+
+TEST(Config, FindsARelativeModelBesideTheFile) {
+  const Config config = parse_config("backends: {a: {model: config.h}}", "src/config/rung.yaml");
+  EXPECT_EQ(config.backends.at(0).model, "src/config/config.h");
+}
+
+TEST(Config, EachMistakeGetsItsLineAndItsFix) {
+  struct Case {
+    std::string text;
+    int line;
+    std::string advice;
+  };
+  const std::string one_backend = "backends:\n  small: {model: a}\n";
+  const std::vector<Case> cases = {
+      {"version: 1\nlsiten: 80", 2, "Did you mean `listen`?"},
+      {"Listen: 80", 1, "Did you mean `listen`?"},
+      {"backends:\n  a:\n    modle: x", 3, "Did you mean `model`?"},
+      {"region: a\n\nregion: b", 3, "duplicate key `region`, first set on line 1"},
+      {one_backend + "  small: {model: b}", 3, "duplicate key `small`"},
+      {one_backend + "roles:\n  coding:\n    - smal", 5, "Did you mean `small`?"},
+      {one_backend + "roles:\n  coding: []", 4, "has no backends"},
+      {one_backend + "roles:\n  small: [small]", 4, "both a role and a backend"},
+      {"backends:\n  small:\n  model: a", 2, "has no `model`"},
+      {"backends:\n  auto: {model: a}", 2, "Pick another"},
+      {"backends:\n  a: {model: a, memory: 8}", 2, "such as 450MiB"},
+      {"backends:\n  a: {model: a, ctx: 4k}", 2, "whole number"},
+      {"backends:\n  a: {model: a, kv: q4}", 2, "f16 or q8"},
+      {"backends: [a]", 1, "not a list"},
+      {"listen:\nregion: a", 1, "not empty"},
+      {"listen: 127.0.0.1:99999", 1, "such as 127.0.0.1:8150"},
+      {"listen: http://localhost:80", 1, "such as 127.0.0.1:8150"},
+      {"cors_origins: [localhost]", 1, "such as http://localhost:3000"},
+      {"new_key: 1\nversion: 2", 2, "Upgrade rung"},
+      {"region: \xE2\x80\x9C"
+       "dc\xE2\x80\x9D",
+       1, "curly quote"},
+      {"backends:\n\xC2\xA0\xC2\xA0small: a", 2, "<U+00A0>"},
+      {"region: Z\xFCrich", 1, "Save the file as UTF-8"},
+      {"region: a\n---\nregion: b", 3, "second YAML document"},
+      {"region: a\n  listen: b", 2, "not valid YAML"},
+      {"roles: &a {x: *a}", 1, "inside its own anchor"},
+      {"roles: " + std::string(5000, '['), 1, "nested more than 32"},
+      {",", 1, "stray comma"},
+  };
+  for (const auto& [text, line, advice] : cases) {
+    const std::string error = error_of(text);
+    EXPECT_THAT(error, StartsWith(fmt::format("rung.yaml:{}: ", line))) << text;
+    EXPECT_THAT(error, HasSubstr(advice)) << text;
+  }
+}
+
+TEST(Config, RefusesKeysThatItCannotHonourYet) {
+  for (const char* text : {
+           "ladder: {local: a}",
+           "privacy: {ner: a}",
+           "gates: {every: off}",
+           "backends: {a: {url: b}}",
+           "backends: {a: {model: b, drafter: c}}",
+           "backends: {a: {model: b, redact: true}}",
+           "backends: {a: {model: b}}\nroles: {c: {backends: [a], stay_in: [d]}}",
+           "backends: {a: {model: b}}\nroles: {claude-*: [a]}",
+       }) {
+    EXPECT_THAT(error_of(text), HasSubstr("not supported by this version")) << text;
+  }
+}
+
+}  // namespace
+}  // namespace rung
