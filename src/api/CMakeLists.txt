@@ -1,1 +1,1 @@
-rung_folder(api USES chat)
+rung_folder(api USES chat config)
