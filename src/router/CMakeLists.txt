@@ -1,0 +1,1 @@
+rung_folder(router USES chat config)

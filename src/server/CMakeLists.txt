@@ -1,0 +1,1 @@
+rung_folder(server USES api chat config net router)

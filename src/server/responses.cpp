@@ -1,0 +1,35 @@
+#include "server/responses.h"
+
+namespace rung {
+
+HttpResponse json_response(std::string body, HttpHeaders headers) {
+  headers.emplace_back("Content-Type", "application/json");
+  return {.status = 200, .headers = std::move(headers), .body = std::move(body)};
+}
+
+HttpResponse error_response(const WireError& error, std::string body) {
+  HttpResponse response = json_response(std::move(body));
+  response.status = error.status;
+  if (error.status == 429 || error.status == 503) {
+    response.headers.emplace_back("Retry-After", "1");
+  } else if (error.status == 500) {
+    // The same input gives the same output, so a retry would only repeat the work.
+    response.headers.emplace_back("x-should-retry", "false");
+  }
+  return response;
+}
+
+HttpHeaders receipt_headers(const Accepted& accepted) {
+  return {{"x-rung-tier", accepted.tier}, {"x-rung-backend", accepted.backend}};
+}
+
+HttpHeaders stream_headers(const Accepted& accepted) {
+  HttpHeaders headers = receipt_headers(accepted);
+  headers.emplace_back("Content-Type", "text/event-stream; charset=utf-8");
+  headers.emplace_back("Cache-Control", "no-cache");
+  // Without it, nginx holds a stream back until its buffer is full.
+  headers.emplace_back("X-Accel-Buffering", "no");
+  return headers;
+}
+
+}  // namespace rung
