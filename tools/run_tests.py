@@ -1,0 +1,142 @@
+"""./dev test: runs the tests in stages, and ends with one line of counts for each."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+from tools import fuzz
+from tools.project import CACHE, JOBS, ROOT, dev
+
+FUZZ_SECONDS = 15
+SECONDS_FOR_ONE_UNIT_TEST = 300
+
+# The end-to-end tests that also run on the sanitized binary: those that feed it bad input or use
+# several threads, but none that measures or limits its memory, which ASan changes.
+SANITIZED_TESTS = ["tests"]
+
+
+@dataclass(frozen=True)
+class Counts:
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            self.passed + other.passed, self.failed + other.failed, self.skipped + other.skipped
+        )
+
+    def __str__(self) -> str:
+        return f"{self.passed} passed, {self.failed} failed, {self.skipped} skipped"
+
+
+def read_junit(report: Path) -> Counts:
+    counts = Counts()
+    for case in ElementTree.parse(report).iter("testcase"):
+        tags = {child.tag for child in case}
+        if tags & {"failure", "error"}:
+            counts += Counts(failed=1)
+        else:
+            counts += Counts(skipped=1) if "skipped" in tags else Counts(passed=1)
+    return counts
+
+
+def run_and_count(command: list[str], report_option: str, environment: dict[str, str]) -> Counts:
+    """Runs ctest or pytest. A runner that fails without blaming a test counts as one failure."""
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder) / "junit.xml"
+        status = subprocess.run(
+            [*command, report_option, report], cwd=ROOT, env=os.environ | environment, check=False
+        ).returncode
+        counts = read_junit(report) if report.exists() else Counts()
+    return counts + Counts(failed=1) if status != 0 and counts.failed == 0 else counts
+
+
+def ctest(preset: str, arguments: list[str]) -> Counts:
+    dev("build", preset, "all")
+    command = ["ctest", "--test-dir", f"build/{preset}", "--output-on-failure", "--no-tests=error"]
+    command += [f"-j{JOBS}", "--timeout", str(SECONDS_FOR_ONE_UNIT_TEST), *arguments]
+    return run_and_count(command, "--output-junit", {})
+
+
+def pytest(venv: str, arguments: list[str], **environment: str) -> Counts:
+    command = [str(CACHE / venv / "bin" / "python"), "-m", "pytest", *arguments]
+    return run_and_count(command, "--junit-xml", environment)
+
+
+def end_to_end(arguments: list[str]) -> Counts:
+    dev("build")
+    return pytest("tools", ["--ignore=tests/reference", *arguments])
+
+
+def sanitized_end_to_end(arguments: list[str]) -> Counts:
+    dev("build", "sanitize")
+    with tempfile.TemporaryDirectory() as folder:
+        # Reports go to files, because a test may expect a failure, or never read a server's log.
+        counts = pytest(
+            "tools",
+            ["-o", f"testpaths={' '.join(SANITIZED_TESTS)}", *arguments],
+            RUNG_BINARY=str(ROOT / "build" / "sanitize" / "rung"),
+            ASAN_OPTIONS=f"log_path={folder}/report",
+            UBSAN_OPTIONS=f"log_path={folder}/report:print_stacktrace=1",
+        )
+        reports = [file.read_text(errors="replace") for file in Path(folder).iterdir()]
+    print(*reports, sep="\n")
+    return counts + Counts(failed=len(reports))
+
+
+def reference(arguments: list[str]) -> Counts:
+    dev("build")
+    dev("setup", "reference", "peer", "models")
+    return pytest("reference", ["-o", "testpaths=tests/reference", *arguments])
+
+
+def short_fuzz(names: list[str]) -> Counts:
+    survived = fuzz.fuzz(names or fuzz.targets(), FUZZ_SECONDS)
+    return Counts(passed=survived.count(True), failed=survived.count(False))
+
+
+Stage = Callable[[list[str]], Counts]
+QUICK_STAGES: dict[str, Stage] = {
+    "unit": lambda arguments: ctest("release", arguments),
+    "e2e": end_to_end,
+}
+STAGES: dict[str, Stage] = {
+    **QUICK_STAGES,
+    "sanitize-unit": lambda arguments: ctest("sanitize", arguments),
+    "sanitize-e2e": sanitized_end_to_end,
+    "reference": reference,
+    "fuzz": short_fuzz,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev test")
+    parser.add_argument("--slow", action="store_true", help="run every stage, not only unit, e2e")
+    parser.add_argument("stage", nargs="?", choices=STAGES, help="run this stage alone")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="for its ctest or pytest")
+    options = parser.parse_args()
+    names = [options.stage] if options.stage else list(STAGES if options.slow else QUICK_STAGES)
+
+    results = {}
+    for name in names:
+        print(f"== {name}", flush=True)
+        try:
+            results[name] = STAGES[name](options.arguments)
+        except SystemExit:  # its build or set-up failed, and has said why
+            results[name] = Counts(failed=1)
+    total = sum(results.values(), Counts())
+    print()
+    for name, counts in {**results, "total": total}.items():
+        print(f"{name}: {counts}")
+    return 1 if total.failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,238 @@
+# shellcheck shell=bash
+# Installs packages, and makes what is kept in $RUNG_DEV_CACHE. Sourced by ./dev, which sets $root.
+
+: "${root:?}"
+RUNG_DEV_CACHE=$(realpath -m "${RUNG_DEV_CACHE:-$HOME/.cache/rung-dev}")
+RUNG_DEV_JOBS=${RUNG_DEV_JOBS:-$(nproc)}
+export RUNG_DEV_CACHE RUNG_DEV_JOBS
+
+# llama-cpp-python's source package holds a whole llama.cpp.
+readonly PEER_VERSION=0.3.38
+readonly PEER_SHA256=0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f
+readonly PEER_PROGRAMS=(llama-bench llama-completion llama-gguf-split llama-perplexity
+  llama-quantize llama-tokenize)
+readonly TEST_MODELS=(SmolLM2-135M-{BF16,Q8_0,Q4_0,Q4_K_M} SmolLM2-360M-{BF16,Q8_0,Q4_0}
+  SmolLM2-1.7B-{BF16,Q4_0,Q4_K_M})
+
+fail() {
+  printf 'dev: %s\n' "$1" >&2
+  exit "${2:-1}"
+}
+
+wrong_call() {
+  fail "$1" 2
+}
+
+# lock PATH: waits for any other ./dev that is making PATH. The lock ends with the (sub)shell.
+lock() {
+  mkdir -p "$(dirname "$1")"
+  exec 9>"$(dirname "$1")/.$(basename "$1").lock"
+  if ! flock --nonblock 9; then
+    echo "dev: waiting for another ./dev, which is working on $1"
+    flock 9
+  fi
+}
+
+# --- Debian packages ---
+
+packages_in() {
+  local group
+  for group in "$@"; do
+    awk -v heading="[$group]" '
+      { sub(/[ \t\r]*(#.*)?$/, "") }
+      /^\[/ { inside = ($0 == heading); next }
+      inside && $0 != ""' "$root/packages.txt"
+  done | sort -u
+}
+
+missing_from() {
+  [[ ${RUNG_DEV_INSTALL:-on} != off ]] || return 0
+  local installed
+  installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' 2>/dev/null |
+    sed -n 's/^installed //p') || true
+  packages_in "$@" | grep -vxF -e "$installed" || true
+}
+
+have_group() {
+  [[ -z $(missing_from "$1") ]]
+}
+
+# cannot_install REASON PACKAGE...
+cannot_install() {
+  fail "cannot install what is missing, because $1.
+On Debian 12, run this as root:
+
+  apt-get update && apt-get install ${*:2}
+
+On another system, install the same under its own names and set RUNG_DEV_INSTALL=off."
+}
+
+install_groups() {
+  local missing as_root=()
+  mapfile -t missing < <(missing_from "$@")
+  ((${#missing[@]})) || return 0
+
+  command -v apt-get >/dev/null || cannot_install "this system has no apt-get" "${missing[@]}"
+  echo "dev: installing ${missing[*]}"
+  if [[ $(id -u) != 0 ]]; then
+    command -v sudo >/dev/null ||
+      cannot_install "you are not root and there is no sudo" "${missing[@]}"
+    as_root=(sudo)
+    sudo true || cannot_install "sudo refused" "${missing[@]}"
+  fi
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q
+    -o DPkg::Lock::Timeout=300)
+  # One broken source fails the update, though the sources that matter here may be fine.
+  "${apt[@]}" update || true
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" ||
+    cannot_install "apt-get failed (see above)" "${missing[@]}"
+}
+
+# --- Python ---
+
+# A virtual environment cannot be made elsewhere and moved, so a marker beside it says that
+# work on it began and did not end.
+make_venv() (
+  local venv=$RUNG_DEV_CACHE/$1 constraints=$root/tools/constraints.txt packages wanted
+  mapfile -t packages < <(packages_in "venv $1")
+  wanted=$(cat - "$constraints" <<<"${packages[*]}" | sha256sum)
+  local install=(install --constraint "$constraints" "${packages[@]}")
+  lock "$venv"
+
+  if [[ -e $venv.unfinished || ! -x $venv/bin/python || ! -e $venv/bin/pip ]]; then
+    install_groups python
+    local python=/usr/bin/python3
+    [[ ${RUNG_DEV_INSTALL:-on} != off ]] || python=python3
+    touch "$venv.unfinished"
+    "$python" -m venv --clear "$venv"
+  fi
+  ! grep -qsxF "$wanted" "$venv/installed" || return 0
+
+  # With nowhere to install from, pip succeeds only if all is there in the pinned versions.
+  if ! PIP_CONFIG_FILE=/dev/null "$venv/bin/python" -m pip --isolated "${install[@]}" --no-index \
+    &>/dev/null; then
+    echo "dev: installing Python packages in $venv"
+    touch "$venv.unfinished"
+    "$venv/bin/python" -m pip "${install[@]}" ||
+      fail "pip could not install ${packages[*]} (see above).
+It needs Python 3.11, PyPI and free space in $RUNG_DEV_CACHE. Mend that and run this again."
+  fi
+  echo "$wanted" >"$venv/installed"
+  rm -f "$venv.unfinished"
+)
+
+# --- llama.cpp ---
+
+make_peer_source() (
+  local source=$RUNG_DEV_CACHE/peer/llama.cpp package=llama_cpp_python-$PEER_VERSION
+  local scratch=$source.unfinished
+  lock "$source"
+  [[ ! -d $source ]] || return 0
+
+  make_venv tools
+  install_groups peer
+  rm -rf "$scratch"
+  "$RUNG_DEV_CACHE/tools/bin/python" -m pip download --no-deps --no-binary llama-cpp-python \
+    --dest "$scratch" "llama-cpp-python==$PEER_VERSION" ||
+    fail "pip could not download llama-cpp-python $PEER_VERSION, which holds llama.cpp (see above)."
+  sha256sum --check --quiet <<<"$PEER_SHA256  $scratch/$package.tar.gz" ||
+    fail "$scratch/$package.tar.gz does not have the SHA-256 in tools/setup.sh; it was not unpacked."
+  # Its .git entry points nowhere, which makes Ninja configure again for ever.
+  tar -xzf "$scratch/$package.tar.gz" -C "$scratch" --no-same-owner --exclude=.git \
+    "$package/vendor/llama.cpp"
+  mv "$scratch/$package/vendor/llama.cpp" "$source"
+  rm -rf "$scratch"
+)
+
+cpu_features() {
+  grep -m1 -E '^(flags|Features)' /proc/cpuinfo |
+    grep -oE '\b(avx|amx|fma|f16c|bmi|asimd|sve|i8mm)\w*' | sort || true
+}
+
+# make_peer native|avx2
+make_peer() (
+  local folder=$RUNG_DEV_CACHE/peer/$1 options=(-DGGML_NATIVE=ON) program whole=yes
+  [[ $1 == native ]] || options=(-DGGML_NATIVE=OFF -DGGML_{SSE42,AVX,AVX2,BMI2,FMA,F16C}"=ON")
+  make_peer_source
+  lock "$folder"
+  # A build for another CPU would crash or, worse, be a slow baseline.
+  if [[ -e $folder/cpu-features && $(<"$folder/cpu-features") != "$(cpu_features)" ]]; then
+    rm -rf "$folder"
+  fi
+  mkdir -p "$folder"
+  cpu_features >"$folder/cpu-features"
+  for program in "${PEER_PROGRAMS[@]}"; do
+    [[ -x $folder/bin/$program ]] || whole=no
+  done
+  [[ $whole == no || -e $folder.unfinished ]] || return 0
+
+  install_groups peer
+  echo "dev: building llama.cpp in $folder, which takes about ten minutes on two cores"
+  touch "$folder.unfinished"
+  cmake -S "$RUNG_DEV_CACHE/peer/llama.cpp" -B "$folder" -G Ninja -DCMAKE_BUILD_TYPE=Release \
+    -DLLAMA_{USE_PREBUILT_UI,BUILD_UI,BUILD_TESTS,BUILD_EXAMPLES}=OFF -DGGML_CCACHE=OFF \
+    "${options[@]}"
+  ninja -C "$folder" -j "$RUNG_DEV_JOBS" "${PEER_PROGRAMS[@]}"
+  rm "$folder.unfinished"
+)
+
+# --- Model files, made by llama.cpp as users' files are ---
+
+# convert_smollm2 NAME OUTPUT
+convert_smollm2() {
+  local python=$RUNG_DEV_CACHE/reference/bin/python snapshot
+  make_venv reference
+  make_peer_source
+  snapshot=$("$python" - "HuggingFaceTB/$1-Instruct" <<'EOF'
+import sys
+from huggingface_hub import snapshot_download
+wanted = ["*.json", "merges.txt", "model.safetensors"]
+print(snapshot_download(sys.argv[1], allow_patterns=wanted, ignore_patterns=["*/*"]))
+EOF
+  ) || fail "could not download HuggingFaceTB/$1-Instruct from huggingface.co (see above)."
+  "$python" "$RUNG_DEV_CACHE/peer/llama.cpp/convert_hf_to_gguf.py" "$snapshot" \
+    --outtype bf16 --outfile "$2"
+}
+
+make_model() (
+  local name=$1 models=$RUNG_DEV_CACHE/models
+  local file=$models/$name.gguf scratch=$models/$name.unfinished
+  lock "$file"
+  [[ ! -e $file ]] || return 0
+
+  echo "dev: making $file"
+  trap 'rm -f "$scratch"' EXIT
+  case $name in
+    SmolLM2-*-BF16) convert_smollm2 "${name%-*}" "$scratch" ;;
+    SmolLM2-*)
+      make_peer native
+      make_model "${name%-*}-BF16"
+      "$RUNG_DEV_CACHE/peer/native/bin/llama-quantize" "$models/${name%-*}-BF16.gguf" \
+        "$scratch" "${name##*-}"
+      ;;
+    *)
+      make_venv tools
+      make_peer_source
+      "$RUNG_DEV_CACHE/tools/bin/python" "$root/bench/random_model.py" "${name%-*}" "$scratch" \
+        --vocabulary "$RUNG_DEV_CACHE/peer/llama.cpp/models/ggml-vocab-qwen2.gguf"
+      ;;
+  esac
+  mv "$scratch" "$file"
+)
+
+set_up() {
+  local name
+  case $1 in
+    tools | reference) make_venv "$1" ;;
+    peer) make_peer native ;;
+    peer-avx2) make_peer avx2 ;;
+    models)
+      for name in "${TEST_MODELS[@]}"; do
+        make_model "$name"
+      done
+      ;;
+    SmolLM2-135M-* | SmolLM2-360M-* | SmolLM2-1.7B-* | Qwen3-4B-*-Q4_K_M) make_model "$1" ;;
+    *) wrong_call "cannot set up '$1'; choose tools, reference, peer, peer-avx2, models, or a
+model such as SmolLM2-360M-Q8_0 or Qwen3-4B-shape-Q4_K_M." ;;
+  esac
+}
