@@ -1,0 +1,1 @@
+"""./dev bench: rung beside llama.cpp."""

@@ -1,0 +1,170 @@
+"""./dev bench: reads the options, runs the suites and reports."""
+
+import argparse
+import os
+import platform
+import re
+import shlex
+import sys
+import time
+from dataclasses import fields, replace
+from pathlib import Path
+
+from bench import chart, models, report
+from bench.models import Model
+from bench.programs import BenchError, Peer, Rung
+from bench.results import Results
+from bench.suites import SUITES, Bench, Sizes
+from tools.project import CACHE, ROOT, dev
+
+SIZE_HELP = {
+    "prefill": "tokens in the prompt",
+    "decode": "tokens generated",
+    "depth": "tokens already in the KV cache, in depth and kv",
+    "rounds": "turns that each program takes",
+    "deep_rounds": "the same in depth and kv, where every turn fills the cache again",
+}
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not a whole number above 0")
+    return int(text)
+
+
+def named_models(text: str) -> list[Model]:
+    if matches := models.select(text):
+        return matches
+    names = ", ".join(model.name for model in models.TARGETED + models.TINY)
+    raise argparse.ArgumentTypeError(f"'{text}' is not part of any of {names}")
+
+
+def cpu_field(name: str) -> str:
+    match = re.search(rf"^{name}\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return match[1] if match else ""
+
+
+def has_avx512() -> bool:
+    return "avx512f" in cpu_field("flags").split()
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="./dev bench",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        epilog="suites:\n" + "\n".join(f"  {name:8}{SUITES[name].summary}" for name in SUITES),
+    )
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help="default: all that this machine can run")
+    add("-m", "--model", type=named_models, action="extend", help="part of a name; may be repeated")
+    add("-t", "--threads", type=positive, help="for both programs (default: rung's choice)")
+    for size in fields(Sizes):
+        flag, text = f"--{size.name.replace('_', '-')}", SIZE_HELP[size.name]
+        add(flag, type=positive, default=size.default, metavar="N", help=f"{text} ({size.default})")
+    output = ROOT / "build" / "bench" / time.strftime("%Y%m%d-%H%M%S.json")
+    add("--output", type=Path, default=output, help="the JSON file (default: in build/bench)")
+    add("--chart", type=Path, help="the SVG file (default: beside the JSON file)")
+    add("--report", type=Path, nargs="+", metavar="JSON", help="measure nothing; report these runs")
+
+    options = parser.parse_intermixed_args()
+    if unknown := [name for name in options.suites if name not in SUITES]:
+        parser.error(f"there is no suite '{unknown[0]}'; choose among {', '.join(SUITES)}")
+    if "avx2" in options.suites and not has_avx512():
+        parser.error("the avx2 suite needs a CPU with AVX-512; here the others already use AVX2")
+    return options
+
+
+def plan(suites: list[str], chosen: list[Model] | None) -> list[tuple[str, Model]]:
+    """A suite that is named runs on every model that is named; others keep to their own models."""
+    steps = []
+    for name, suite in SUITES.items():
+        if name in suites:
+            steps += [(name, model) for model in dict.fromkeys(chosen or suite.default_models)]
+        elif not suites and (name != "avx2" or has_avx512()):
+            own = [*suite.default_models, *(models.TINY if chosen else [])]
+            steps += [(name, model) for model in own if not chosen or model in chosen]
+    return steps
+
+
+def prepare(steps: list[tuple[str, Model]]) -> Path:
+    """Makes all that the run needs before anything is timed, and returns rung's binary."""
+    needed = ["peer"]
+    for name, model in steps:
+        needed.append(model.name)
+        if name == "depth" and model.filler:
+            needed.append(model.filler)
+        if name == "avx2":
+            needed.append("peer-avx2")
+    dev("setup", *dict.fromkeys(needed))
+    if binary := os.environ.get("RUNG_BINARY"):
+        return Path(binary).resolve()
+    dev("build")
+    return ROOT / "build" / "release" / "rung"
+
+
+def measure(options: argparse.Namespace) -> Results:
+    steps = plan(options.suites, options.model)
+    rung = Rung(prepare(steps), options.threads)
+    machine = rung.describe_machine(steps[0][1])
+    threads = machine["threads"]
+    sizes = Sizes(**{size.name: getattr(options, size.name) for size in fields(Sizes)})
+    bench = Bench(
+        rung=replace(rung, threads=threads),
+        peer=Peer(CACHE / "peer" / "native" / "bin", threads),
+        avx2_peer=Peer(CACHE / "peer" / "avx2" / "bin", threads),
+        sizes=sizes,
+    )
+    cpu = cpu_field("model name") or platform.machine()
+    results = Results(
+        command=shlex.join(["./dev", "bench", *sys.argv[1:]]),
+        hardware=f"{cpu}, {threads} threads, {machine['isa']}",
+    )
+    results.note_limits(machine["limits"])
+    if (sizes.prefill, sizes.depth) != (Sizes.prefill, Sizes.depth):
+        results.notes.append("The targets are meant for the default --prefill and --depth.")
+
+    print(f"Saving to {options.output} after every cell", file=sys.stderr)
+    for number, (name, model) in enumerate(steps, start=1):
+        print(f"[{number}/{len(steps)}] {name}: {model.name}", file=sys.stderr)
+        if name == "speed" and number > 1:
+            results.note_limits(rung.describe_machine(model)["limits"])
+        for cell in SUITES[name].measure(bench, model):
+            results.cells.append(cell)
+            results.save(options.output)
+            print(report.table_line(report.cell_row(results, cell)), file=sys.stderr)
+    return results
+
+
+def load(files: list[Path]) -> Results:
+    results = None
+    for file in files:
+        try:
+            run = Results.load(file)
+            if results:
+                results.merge(run)
+        except (OSError, ValueError, TypeError) as error:
+            raise BenchError(f"cannot use {file}: {error}") from error
+        results = results or run
+    assert results is not None
+    return results
+
+
+def main() -> int:
+    options = parse_options()
+    try:
+        results = load(options.report) if options.report else measure(options)
+        print(report.markdown(results))
+        json_file = options.report[-1] if options.report else options.output
+        chart_file = options.chart or json_file.with_suffix(".svg")
+        if chart.draw(results, chart_file):
+            print(f"The chart is {chart_file}", file=sys.stderr)
+    except (BenchError, OSError) as error:
+        print(f"bench: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,50 @@
+"""The model files that are measured."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tools.project import CACHE, dev
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    # llama.cpp's repacking leaves Q8_0 alone on x86-64, so there is no choice to make there.
+    repacks_on_x86: bool = True
+    # Computing 4,096 tokens of a large model takes llama.cpp minutes, and is not what is timed.
+    # But llama-bench keeps the KV cache of one test for the next, even across models, so a thin
+    # model with the same layers and KV heads can fill it several times sooner.
+    filler: str | None = None
+
+
+def model_file(name: str) -> Path:
+    """The model's file, made first if need be."""
+    file = CACHE / "models" / f"{name}.gguf"
+    if not file.exists():
+        dev("setup", name)
+    return file
+
+
+SMALL = Model("SmolLM2-360M-Q8_0", repacks_on_x86=False)
+LARGE = Model("Qwen3-4B-shape-Q4_K_M", filler="Qwen3-4B-filler-Q4_K_M")
+SMOLLM2 = [
+    SMALL,
+    Model("SmolLM2-360M-Q4_0"),
+    Model("SmolLM2-1.7B-Q4_0"),
+    Model("SmolLM2-1.7B-Q4_K_M"),
+]
+TARGETED = [*SMOLLM2, LARGE]
+# These are measured only when named, and are quick enough to try the benchmark itself on.
+TINY = [
+    Model("SmolLM2-135M-Q8_0", repacks_on_x86=False),
+    Model("SmolLM2-135M-Q4_0"),
+    Model("SmolLM2-135M-Q4_K_M"),
+]
+
+
+def select(part_of_name: str) -> list[Model]:
+    """The targeted models whose names hold the text or, if there are none, the tiny ones."""
+    for group in (TARGETED, TINY):
+        if matches := [model for model in group if part_of_name.lower() in model.name.lower()]:
+            return matches
+    return []
