@@ -72,6 +72,7 @@ def pytest(venv: str, arguments: list[str], **environment: str) -> Counts:
 
 def end_to_end(arguments: list[str]) -> Counts:
     dev("build")
+    dev("setup", "test")
     return pytest("tools", ["--ignore=tests/reference", *arguments])
 
 

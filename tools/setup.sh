@@ -45,12 +45,13 @@ packages_in() {
   done | sort -u
 }
 
+installed_packages() {
+  dpkg-query -W -f '${db:Status-Status} ${Package}\n' 2>/dev/null | sed -n 's/^installed //p'
+}
+
 missing_from() {
   [[ ${RUNG_DEV_INSTALL:-on} != off ]] || return 0
-  local installed
-  installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' 2>/dev/null |
-    sed -n 's/^installed //p') || true
-  packages_in "$@" | grep -vxF -e "$installed" || true
+  packages_in "$@" | grep -vxF -f <(installed_packages) || true
 }
 
 have_group() {
@@ -196,7 +197,8 @@ EOF
 
 make_model() (
   local name=$1 models=$RUNG_DEV_CACHE/models
-  local file=$models/$name.gguf scratch=$models/$name.unfinished
+  local file=$models/$name.gguf
+  scratch=$models/$name.unfinished # not local, since the trap runs after the locals are gone
   lock "$file"
   [[ ! -e $file ]] || return 0
 
@@ -223,6 +225,7 @@ make_model() (
 set_up() {
   local name
   case $1 in
+    test) install_groups build test ;;
     tools | reference) make_venv "$1" ;;
     peer) make_peer native ;;
     peer-avx2) make_peer avx2 ;;
@@ -232,7 +235,7 @@ set_up() {
       done
       ;;
     SmolLM2-135M-* | SmolLM2-360M-* | SmolLM2-1.7B-* | Qwen3-4B-*-Q4_K_M) make_model "$1" ;;
-    *) wrong_call "cannot set up '$1'; choose tools, reference, peer, peer-avx2, models, or a
-model such as SmolLM2-360M-Q8_0 or Qwen3-4B-shape-Q4_K_M." ;;
+    *) wrong_call "cannot set up '$1'; choose test, tools, reference, peer, peer-avx2, models,
+or a model such as SmolLM2-360M-Q8_0 or Qwen3-4B-shape-Q4_K_M." ;;
   esac
 }

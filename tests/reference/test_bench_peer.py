@@ -1,0 +1,64 @@
+"""What ./dev bench assumes of llama.cpp holds for the version that it builds."""
+
+import json
+import re
+from dataclasses import replace
+
+import gguf
+import pytest
+
+from bench import random_model
+from bench.models import Model, model_file
+from bench.programs import Peer, Setting, Workload, run
+from bench.random_model import Shape
+from tools.project import CACHE, ROOT
+
+pytestmark = pytest.mark.slow
+
+PROGRAMS = CACHE / "peer" / "native" / "bin"
+PEER = Peer(PROGRAMS, threads=1)
+TINY = Model("SmolLM2-135M-Q4_0")
+THIN = Shape(layers=2, width=256, heads=2, kv_heads=2, ffn_width=256, vocabulary=512)
+
+
+def test_llama_bench_gives_samples_for_each_measure_and_setting():
+    samples = PEER.bench(TINY, Workload(8, 2, depth=4, repetitions=2), {False, True}, False)
+    assert {key: len(speeds) for key, speeds in samples.items()} == {
+        (measure, Setting(repack, False)): 2
+        for measure in ("prefill", "decode")
+        for repack in (False, True)
+    }
+
+
+def test_llama_completion_reads_a_prompt_of_the_length_asked():
+    assert PEER.seconds_to_first_token(TINY, 37, Setting(False, True)) > 0
+
+
+@pytest.mark.parametrize("flash_attention", ["on", "off"])
+def test_llama_bench_keeps_a_thin_model_s_kv_cache_for_a_wider_one(tmp_path, flash_attention):
+    thin, wide = tmp_path / "thin.gguf", tmp_path / "wide.gguf"
+    random_model.write_model(THIN, thin)
+    random_model.write_model(replace(THIN, width=512, heads=8), wide)
+    options = [*Workload(4, 1, depth=32).options(), "-fa", flash_attention, "-t", 1, "--progress"]
+    log = run([PROGRAMS / "llama-bench", "-m", thin, "-m", wide, *options]).log
+    assert re.findall(r"depth run 1/1(.*)", log) == ["", *3 * [" (cached)"]]
+
+
+def test_random_weights_mix_types_as_llama_quantize_does():
+    real = gguf.GGUFReader(model_file("SmolLM2-1.7B-Q4_K_M")).tensors
+    ours = {name: kind for name, _, kind in random_model.tensors(replace(THIN, layers=24))}
+    assert {tensor.name: ours[tensor.name] for tensor in real} == {
+        tensor.name: tensor.tensor_type for tensor in real
+    }
+
+
+def test_random_weights_give_sane_logits_in_both_programs(rung, tmp_path):
+    file, text = model_file("Qwen3-4B-filler-Q4_K_M"), tmp_path / "text.txt"
+    text.write_text((ROOT / "LICENSE").read_text())
+    options = ["-m", file, "-f", text, "--chunks", 1]
+    finished = run([PROGRAMS / "llama-perplexity", *options, "-c", 64])
+    theirs = float(re.search(r"PPL = ([\d.]+)", finished.output + finished.log)[1])
+    # Logits of deviation 1 that ignore the text give a perplexity of vocabulary * e^0.5.
+    assert 0.5 < theirs / (151_936 * 1.65) < 2
+    ours = json.loads(rung.run("perplexity", *options, "--ctx", 64, "--json").stdout)["perplexity"]
+    assert ours == pytest.approx(theirs, rel=0.05)
