@@ -14,11 +14,12 @@ namespace rung {
 class ChatTemplate {
  public:
   /// Throws kBadFile, with the line, if `source` does not parse.
-  ChatTemplate(std::string_view source, std::string bos_token, std::string eos_token);
+  ChatTemplate(std::string_view source, std::string_view bos_token, std::string_view eos_token);
   ~ChatTemplate();
 
   /// `variables` is an object, as transformers passes it: `messages`, `add_generation_prompt`, and
   /// perhaps `tools` and others. Every string in it is the user's, apart from well-known roles.
+  /// As there, `tools` and `documents` are none and `add_generation_prompt` is false unless given.
   /// Throws kInvalidRequest if the template refuses the conversation or passes a limit.
   MarkedText render(const OrderedJson& variables) const;
 
