@@ -52,7 +52,8 @@ void check_model(const Json& model, std::string_view source) {
   }
   for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const Json& value = member(model, key);
-    if (!value.is_null() && value != "" && value != 0) {
+    const bool is_blank = value.is_string() && value.get_ref<const std::string&>().empty();
+    if (!value.is_null() && !is_blank && value != 0) {
       refuse_tokenizer(source, key);
     }
   }
