@@ -3,6 +3,8 @@
 import json
 import random
 import re
+import shutil
+import subprocess
 import unicodedata
 
 import pytest
@@ -155,11 +157,35 @@ def test_a_full_size_sentencepiece_model_matches_both_references(tokenize, rando
     assert_same_ids(tokenize(folder, plain), trained_with.encode(plain))
 
 
-def test_converted_keys_equal_those_of_llama_cpps_converter(rung, small_model, tmp_path):
-    rung.run("convert", small_model, "-o", tmp_path / "ours.gguf", "--type", "q8_0")
+def test_converted_keys_equal_those_of_llama_cpps_converter(rung, tmp_path):
+    from huggingface_hub import snapshot_download
+
+    folder = snapshot_download(SMALL_MODEL, allow_patterns=["*.json", "*.safetensors"])
+    rung.run("convert", folder, "-o", tmp_path / "ours.gguf", "--type", "q8_0")
     ours = read_tokenizer_keys(tmp_path / "ours.gguf")
     theirs = read_tokenizer_keys(CACHE / "models" / "SmolLM2-135M-Q8_0.gguf")
     # Both are what llama.cpp assumes of this pre-tokenizer anyway.
     for key in ("tokenizer.ggml.add_space_prefix", "tokenizer.ggml.clean_spaces"):
         assert theirs.pop(key) is False
     assert [key for key in ours.keys() | theirs.keys() if ours.get(key) != theirs.get(key)] == []
+
+
+@pytest.mark.parametrize("name", EXPECTED["ids"])
+def test_each_form_survives_conversion_and_loads_in_llama_cpp(rung, tokenize, tmp_path, name):
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    sizes = {"vocab_size": 768, "hidden_size": 32, "intermediate_size": 32}
+    config = LlamaConfig(**sizes, num_hidden_layers=1, num_attention_heads=1)
+    LlamaForCausalLM(config).save_pretrained(tmp_path / "folder")
+    shutil.copytree(FIXTURES / name, tmp_path / "folder", dirs_exist_ok=True)
+    model = tmp_path / "model.gguf"
+    rung.run("convert", tmp_path / "folder", "-o", model, "--type", "q8_0")
+    ids_of_text = dict(zip(EXPECTED["texts"], EXPECTED["ids"][name], strict=True))
+    for text, ids in ids_of_text.items():
+        assert tokenize(model, text) == ids, ascii(text)
+
+    peer = CACHE / "peer" / "native" / "bin" / "llama-tokenize"
+    for text in ("Hello world", "camelCase HTTPServer snake_case x86_64"):
+        command = [peer, "-m", model, "--ids", "--no-bos", "-p", text]
+        result = subprocess.run(command, capture_output=True, text=True, env={}, check=True)
+        assert json.loads(result.stdout) == ids_of_text[text]
