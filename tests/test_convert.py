@@ -117,6 +117,21 @@ def test_a_matrix_of_many_rounds_is_whole_on_any_number_of_threads(convert, copy
         assert np.array_equal(values_of(converted["blk.0.ffn_up.weight"]), expected)
 
 
+def test_biases_are_reordered_with_their_rows(convert, copy_of):
+    model = copy_of("llama")
+    tensors = model.read_weights()
+    for name in [name for name in tensors if "_proj" in name]:
+        tensors[name.replace("weight", "bias")] = tensors[name][:, 0].copy()
+    model.write_weights(tensors)
+    model.edit("config.json", attention_bias=True, mlp_bias=True)
+    converted = read_tensors(convert(model.folder))
+    biases = [name for name in converted if name.endswith(".bias")]
+    assert len(biases) == 2 * 7
+    for name in biases:
+        first_column = values_of(converted[name.replace("bias", "weight")])[:, 0]
+        assert np.array_equal(values_of(converted[name]), first_column), name
+
+
 def test_half_precision_checkpoints_keep_their_values(convert, copy_of):
     model = copy_of("llama")
     tensors = {name: values.astype("<f2") for name, values in model.read_weights().items()}
@@ -308,7 +323,7 @@ def test_wrong_calls_exit_2_and_change_nothing(fresh_rung, copy_of, output):
         ((folder, "-o", output, "--type", "q3_k"), "q4_k_m"),
         ((folder, "-o", weights), "is not a GGUF file"),
         ((folder, "-o", output.parent), "must name a regular file"),
-        ((weights, "-o", output), "Name the folder"),
+        ((weights, "-o", output), "is a file"),
     ]:
         result = fresh_rung.run("convert", *arguments, check=False)
         assert result.returncode == 2

@@ -1,6 +1,7 @@
 // `rung convert`: safetensors to a GGUF file of the user's choosing.
 #include "convert/convert.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -11,6 +12,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "hub/progress.h"
+#include "hub/safetensors_folder.h"
 #include "weights/gguf_format.h"
 
 namespace rung {
@@ -56,18 +58,12 @@ std::string name_of(const std::string& model) {
 void run_convert(const ConvertFlags& flags) {
   const std::string quant = canonical_quant(flags.type);
   check_output(flags.output);
-  std::error_code ignored;
-  if (fs::is_regular_file(flags.model, ignored)) {
-    fail(ErrorKind::kUsage,
-         "{} is a file. Name the folder that holds a model's config.json and safetensors, or "
-         "owner/repo. A GGUF file needs no converting.",
-         flags.model);
-  }
+  const SafetensorsFolder folder = fetch_safetensors_folder(flags.model);
   ThreadPool pool(flags.threads);
   {
     ProgressBar bar("Converting to " + quant, ProgressBar::Show::kIfSlow);
     const auto show = [&](std::uint64_t done, std::uint64_t total) { bar.update(done, total); };
-    convert_model(flags.model, flags.output, quant, pool, show, name_of(flags.model));
+    convert_model(folder.path(), flags.output, quant, pool, show, name_of(flags.model));
   }
   log_info("Wrote {} ({}, {})", flags.output, quant, format_bytes(fs::file_size(flags.output)));
 }
