@@ -14,8 +14,13 @@
 
 namespace rung {
 
+class Profile;
+struct Kernels;
+
 struct ModelOptions {
   KvType kv_type = KvType::kF16;
+  /// Null: the best set for this CPU, or the one that RUNG_ISA names.
+  const Kernels* kernels = nullptr;
 };
 
 class Model {
@@ -29,6 +34,12 @@ class Model {
 
   /// An empty sequence. Its KV cache grows as `forward` adds tokens.
   Sequence new_sequence() const;
+
+  /// The memory that a sequence of this many tokens holds.
+  std::uint64_t sequence_bytes(int tokens) const;
+
+  /// Later passes add their times to `profile`, until this is called with null.
+  void set_profile(Profile* profile);
 
   /// Appends each entry's tokens to its sequence, and computes the wanted outputs. Their bits do
   /// not depend on the thread count, on neighbours, or on how the tokens were cut into batches.

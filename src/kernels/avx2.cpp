@@ -1,0 +1,84 @@
+// The AVX2 set: the few operations that simd/ needs from it, and its table.
+#if defined(__x86_64__)
+
+#include <immintrin.h>
+
+#include "kernels/sets.h"
+
+#define RUNG_LANES 8
+#include "kernels/simd/vectors.h"
+
+namespace rung {
+namespace {
+
+// With 16 registers: two for weights, one for activations, and the rest for sums.
+constexpr int kInt8TileTokens = 4;
+constexpr int kFloatTileTokens = 6;
+
+// Byte products are summed in 16 bits, two to a lane, for as long as that cannot overflow. With
+// 4-bit weights that is a whole block, which saves every second multiplication.
+constexpr int steps_before_widening(int weight_bits) {
+  return weight_bits >= 7 ? 1 : 1 << (7 - weight_bits);
+}
+
+RUNG_INLINE Ints dot_bytes(Words unsigned_bytes, Words signed_bytes) {
+  return _mm256_maddubs_epi16(unsigned_bytes, signed_bytes);
+}
+
+RUNG_INLINE Ints add_dot_bytes(Ints partial, Words unsigned_bytes, Words signed_bytes) {
+  return _mm256_add_epi16(partial, dot_bytes(unsigned_bytes, signed_bytes));
+}
+
+RUNG_INLINE Ints widen(Ints partial) {
+  return _mm256_madd_epi16(partial, _mm256_set1_epi16(1));
+}
+
+RUNG_INLINE Ints widen_times(Ints partial, Ints multiplier) {
+  return _mm256_madd_epi16(partial, multiplier);
+}
+
+RUNG_INLINE Ints low_multiplier(Shorts pairs) {
+  return __builtin_shufflevector(pairs, pairs, 0, 0, 2, 2, 4, 4, 6, 6, 8, 8, 10, 10, 12, 12, 14,
+                                 14);
+}
+
+RUNG_INLINE Ints high_multiplier(Shorts pairs) {
+  return __builtin_shufflevector(pairs, pairs, 1, 1, 3, 3, 5, 5, 7, 7, 9, 9, 11, 11, 13, 13, 15,
+                                 15);
+}
+
+RUNG_INLINE Ints dot_shorts(Shorts left, Shorts right) {
+  return _mm256_madd_epi16(left, right);
+}
+
+RUNG_INLINE Ints round_to_ints(Floats values) {
+  return _mm256_cvtps_epi32(values);
+}
+
+RUNG_INLINE Floats halves_to_floats(Halves halves) {
+  return _mm256_cvtph_ps(halves);
+}
+
+RUNG_INLINE Halves floats_to_halves(Floats values) {
+  return _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT);
+}
+
+RUNG_INLINE void pin(Ints& value) {
+  asm volatile("" : "+x"(value));
+}
+
+}  // namespace
+}  // namespace rung
+
+#include "kernels/simd/table.h"
+
+namespace rung {
+
+const Kernels& avx2_kernels() {
+  static constexpr Kernels kTable = make_table("avx2");
+  return kTable;
+}
+
+}  // namespace rung
+
+#endif

@@ -1,0 +1,67 @@
+// The few operations that simd/ needs from AVX-512 VNNI. The includer supplies the intrinsics:
+// the real ones, or the tests' software model of them.
+#pragma once
+
+#define RUNG_LANES 16
+#include "kernels/simd/vectors.h"
+
+namespace rung {
+namespace {
+
+// Sixteen independent sums cover the latency of two multiply-add units.
+constexpr int kInt8TileTokens = 8;
+constexpr int kFloatTileTokens = 8;
+
+// VNNI sums in 32 bits, so nothing overflows within a group.
+constexpr int steps_before_widening(int /*weight_bits*/) {
+  return 8;
+}
+
+RUNG_INLINE Ints add_dot_bytes(Ints partial, Words unsigned_bytes, Words signed_bytes) {
+  return _mm512_dpbusd_epi32(partial, unsigned_bytes, signed_bytes);
+}
+
+RUNG_INLINE Ints dot_bytes(Words unsigned_bytes, Words signed_bytes) {
+  return add_dot_bytes(Ints{}, unsigned_bytes, signed_bytes);
+}
+
+RUNG_INLINE Ints widen(Ints partial) {
+  return partial;
+}
+
+RUNG_INLINE Ints widen_times(Ints partial, Ints multiplier) {
+  return partial * multiplier;
+}
+
+RUNG_INLINE Ints low_multiplier(Shorts pairs) {
+  return Ints(Words(pairs) << 16) >> 16;
+}
+
+RUNG_INLINE Ints high_multiplier(Shorts pairs) {
+  return Ints(pairs) >> 16;
+}
+
+RUNG_INLINE Ints dot_shorts(Shorts left, Shorts right) {
+  return _mm512_madd_epi16(left, right);
+}
+
+RUNG_INLINE Ints round_to_ints(Floats values) {
+  return _mm512_cvtps_epi32(values);
+}
+
+RUNG_INLINE Floats halves_to_floats(Halves halves) {
+  return _mm512_cvtph_ps(halves);
+}
+
+RUNG_INLINE Halves floats_to_halves(Floats values) {
+  return _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT);
+}
+
+RUNG_INLINE void pin([[maybe_unused]] Ints& value) {
+#if defined(__AVX512F__)
+  asm volatile("" : "+v"(value));
+#endif
+}
+
+}  // namespace
+}  // namespace rung

@@ -1,0 +1,48 @@
+// Loops that do nothing but read memory or multiply bytes, to measure the machine's limits.
+#pragma once
+
+#include "kernels/simd/vectors.h"
+
+namespace rung {
+namespace {
+
+template <int kStreams>
+std::uint32_t read_streams(const std::byte* data, std::size_t bytes) {
+  const std::size_t stream_bytes = bytes / kStreams;
+  Words sums = {};
+  for (std::size_t line = 0; line < stream_bytes; line += kCacheLineBytes) {
+    RUNG_UNROLL
+    for (int stream = 0; stream < kStreams; ++stream) {
+      RUNG_UNROLL
+      for (std::size_t offset = 0; offset < kCacheLineBytes; offset += sizeof sums) {
+        sums += load<Words>(data + stream * stream_bytes + line + offset);
+      }
+    }
+  }
+  return __builtin_reduce_add(sums);
+}
+
+inline std::uint32_t read_memory(const std::byte* data, std::size_t bytes, int streams) {
+  if (streams == 1) {
+    return read_streams<1>(data, bytes);
+  }
+  return streams == 2 ? read_streams<2>(data, bytes) : read_streams<4>(data, bytes);
+}
+
+inline std::uint64_t spin_int8(std::uint64_t rounds) {
+  constexpr int kChains = 12;
+  Ints sums[kChains] = {};
+  Ints bytes = Ints{} + 0x01020304;
+  for (std::uint64_t round = 0; round < rounds; ++round) {
+    RUNG_UNROLL
+    for (Ints& sum : sums) {
+      pin(bytes);  // so that the compiler cannot reuse a product
+      sum = add_dot_bytes(sum, Words(bytes), Words(bytes));
+      pin(sum);
+    }
+  }
+  return rounds * kChains * sizeof bytes * 2;
+}
+
+}  // namespace
+}  // namespace rung

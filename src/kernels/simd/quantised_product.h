@@ -1,0 +1,105 @@
+// Walks a quantised product through the caches, one int8 tile at a time.
+#pragma once
+
+#include "kernels/kernels.h"
+#include "kernels/simd/int8_tile.h"
+
+namespace rung {
+namespace {
+
+/// A chunk is the part of a panel that stays in the first-level cache while every token uses it.
+constexpr int kChunkWeights = 16384;
+
+template <typename Format>
+constexpr int kChunkBlocks = kChunkWeights / kPanelRows / Format::kValues;
+
+/// Below this, decoding a chunk ahead costs more than decoding it in each tile.
+constexpr int kFewestTokensToDecodeAhead = 3 * kInt8TileTokens + 1;
+
+/// Runs every tile over one chunk, and meanwhile asks for as many bytes from `next_chunk` on.
+template <typename Format, typename Block>
+RUNG_INLINE void multiply_chunk(const TileWork& work, int tokens, std::uintptr_t next_chunk) {
+  constexpr int kGroupBytes = kPackedBlockBytes<Format> / Format::kGroups;
+  const int tiles = (tokens + kInt8TileTokens - 1) / kInt8TileTokens;
+  Prefetcher prefetcher = {
+      .next = next_chunk,
+      .step_bytes = static_cast<std::size_t>(
+          smaller((kGroupBytes + tiles - 1) / tiles, Block::kPrefetchBytesPerGroup)),
+  };
+  for_each_tile<kInt8TileTokens>(tokens, [&]<int kTokens>(int first) {
+    int8_tile<Format, Block, kTokens>(work, first, prefetcher);
+  });
+}
+
+template <typename Format>
+RUNG_INLINE TileWork chunk_of(const Product& product, int row, int block) {
+  const int blocks = product.columns / Format::kValues;
+  const std::size_t panel = row / kPanelRows;
+  return {
+      .weights = product.panels + (panel * blocks + block) * kPackedBlockBytes<Format>,
+      .blocks = smaller(kChunkBlocks<Format>, blocks - block),
+      .activations = product.activations + block * sizeof(ActivationBlock<Format>),
+      .activation_stride = quantised_activation_bytes<Format>(product.columns),
+      .output = product.output + row,
+      .output_stride = product.output_stride,
+  };
+}
+
+RUNG_INLINE void clear_output(const Product& product) {
+  for (int token = 0; token < product.tokens; ++token) {
+    __builtin_memset(product.output + token * product.output_stride, 0,
+                     product.rows * sizeof(float));
+  }
+}
+
+/// Reads the weights as one stream, in the order that they lie in memory.
+/// `lead_bytes` is the distance from what is being read to what should be requested.
+template <typename Format>
+void multiply_streaming(const Product& product, std::uintptr_t lead_bytes) {
+  clear_output(product);
+  for (int row = 0; row < product.rows; row += kPanelRows) {
+    for (int block = 0; block * Format::kValues < product.columns; block += kChunkBlocks<Format>) {
+      const TileWork work = chunk_of<Format>(product, row, block);
+      multiply_chunk<Format, PackedBlock<Format>>(work, product.tokens,
+                                                  address_of(work.weights) + lead_bytes);
+    }
+  }
+}
+
+/// Finishes one chunk of columns in every panel before the next, so that those columns of the
+/// activations stay in the second-level cache.
+template <typename Format>
+void multiply_decoding_ahead(const Product& product) {
+  clear_output(product);
+  DecodedBlock<Format> decoded[kChunkBlocks<Format>];
+  const std::size_t panel_bytes = product.columns / Format::kValues * kPackedBlockBytes<Format>;
+  for (int block = 0; block * Format::kValues < product.columns; block += kChunkBlocks<Format>) {
+    for (int row = 0; row < product.rows; row += kPanelRows) {
+      TileWork work = chunk_of<Format>(product, row, block);
+      for (int index = 0; index < work.blocks; ++index) {
+        decoded[index].decode(work.weights + index * kPackedBlockBytes<Format>);
+      }
+      const std::uintptr_t next_chunk =
+          row + kPanelRows < product.rows
+              ? address_of(work.weights) + panel_bytes
+              : address_of(product.panels) + (block + work.blocks) * kPackedBlockBytes<Format>;
+      work.weights = reinterpret_cast<const std::byte*>(decoded);
+      multiply_chunk<Format, DecodedBlock<Format>>(work, product.tokens, next_chunk);
+    }
+  }
+}
+
+template <typename Format>
+void multiply_quantised(const Product& product) {
+  if (product.tokens >= kFewestTokensToDecodeAhead) {
+    multiply_decoding_ahead<Format>(product);
+  } else if (product.tokens > kInt8TileTokens) {
+    // The first tile runs through a chunk faster than it arrives, so ask for the one after.
+    multiply_streaming<Format>(product, kChunkBlocks<Format> * kPackedBlockBytes<Format>);
+  } else {
+    multiply_streaming<Format>(product, kPrefetchBytes);
+  }
+}
+
+}  // namespace
+}  // namespace rung

@@ -1,0 +1,39 @@
+// Turns a tensor type that is known at run time into a template argument.
+#pragma once
+
+#include "quant/tensor_type.h"
+
+namespace rung {
+
+/// Calls `action.template operator()<type>()`.
+template <typename Action>
+auto with_tensor_type(TensorType type, const Action& action) {
+  using enum TensorType;
+  switch (type) {
+    case kF32:
+      return action.template operator()<kF32>();
+    case kF16:
+      return action.template operator()<kF16>();
+    case kBF16:
+      return action.template operator()<kBF16>();
+    case kQ4_0:
+      return action.template operator()<kQ4_0>();
+    case kQ4_1:
+      return action.template operator()<kQ4_1>();
+    case kQ5_0:
+      return action.template operator()<kQ5_0>();
+    case kQ5_1:
+      return action.template operator()<kQ5_1>();
+    case kQ8_0:
+      return action.template operator()<kQ8_0>();
+    case kQ4_K:
+      return action.template operator()<kQ4_K>();
+    case kQ5_K:
+      return action.template operator()<kQ5_K>();
+    case kQ6_K:
+      return action.template operator()<kQ6_K>();
+  }
+  __builtin_unreachable();
+}
+
+}  // namespace rung

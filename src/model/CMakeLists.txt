@@ -1,0 +1,1 @@
+rung_folder(model USES quant kernels weights)

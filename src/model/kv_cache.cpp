@@ -1,0 +1,68 @@
+#include "model/kv_cache.h"
+
+#include <cstring>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+
+namespace rung {
+
+KvLayout::KvLayout(const ModelSpec& spec, KvType type, const Kernels& all_kernels)
+    : kernels(type == KvType::kQ8 ? all_kernels.kv_q8 : all_kernels.kv_f16),
+      layers(spec.layers),
+      kv_heads(spec.attention.kv_heads),
+      padded_head_size(round_up(spec.attention.head_size, kHeadAlignment)),
+      head_bytes(kernels.page_bytes(padded_head_size)) {}
+
+Sequence::Sequence(const KvLayout& layout) : layer_lengths_(layout.layers) {}
+
+std::uint64_t Sequence::bytes() const {
+  return pages_.empty() ? 0 : pages_.size() * pages_.front()->size();
+}
+
+KvAppend::KvAppend(Sequence& sequence, const KvLayout& layout, LayerRange layers, int tokens)
+    : sequence_(sequence),
+      layout_(layout),
+      layers_(layers),
+      first_position_(sequence.layer_lengths_[layers.begin]),
+      tokens_(tokens),
+      pages_to_keep_(sequence.pages_.size()) {
+  RUNG_CHECK(sequence.layer_lengths_[layers.end - 1] == first_position_);
+}
+
+KvAppend::~KvAppend() {
+  sequence_.pages_.resize(pages_to_keep_);
+}
+
+void KvAppend::allocate(MemoryBudget& budget) {
+  auto& pages = sequence_.pages_;
+  const std::size_t end = divide_up(first_position_ + tokens_, kPagePositions);
+  for (std::size_t page = first_position_ / kPagePositions; page < end; ++page) {
+    if (page < pages.size() && pages[page].use_count() == 1) {
+      continue;
+    }
+    auto fresh = std::make_shared<Buffer>(budget, layout_.page_bytes(), "the KV cache");
+    if (page < pages.size()) {
+      std::memcpy(fresh->data(), pages[page]->data(), fresh->size());
+      pages[page] = std::move(fresh);
+    } else {
+      pages.push_back(std::move(fresh));
+    }
+  }
+}
+
+void KvAppend::commit() {
+  for (int layer = layers_.begin; layer < layers_.end; ++layer) {
+    sequence_.layer_lengths_[layer] += tokens_;
+  }
+  pages_to_keep_ = sequence_.pages_.size();
+}
+
+std::byte* KvAppend::head_page(int page, int layer, int kv_head) const {
+  if (static_cast<std::size_t>(page) >= sequence_.pages_.size()) {
+    return nullptr;
+  }
+  return sequence_.pages_[page]->data() + (layer * layout_.kv_heads + kv_head) * layout_.head_bytes;
+}
+
+}  // namespace rung

@@ -1,0 +1,252 @@
+#include "model/model.h"
+
+#include <cmath>
+#include <cstring>
+#include <random>
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/units.h"
+#include "kernels/kernels.h"
+
+namespace rung {
+namespace {
+
+using testing::HasSubstr;
+
+const std::filesystem::path kFamilies = "tests/fixtures/families";
+
+template <typename T>
+std::vector<T> read_array(const std::filesystem::path& path) {
+  const std::string bytes = read_file(path, kGiB);
+  std::vector<T> values(bytes.size() / sizeof(T));
+  std::memcpy(values.data(), bytes.data(), bytes.size());
+  return values;
+}
+
+struct Loaded {
+  explicit Loaded(const std::filesystem::path& path, const ModelOptions& options = {},
+                  int threads = 1, std::uint64_t memory = kGiB)
+      : pool(threads), budget(memory), model(GgufFile(path), options, pool, budget) {}
+
+  /// The logits of every token.
+  std::vector<float> append(Sequence& sequence, std::span<const Token> tokens) {
+    const BatchResult result =
+        model.forward({.entries = {{&sequence, tokens, static_cast<int>(tokens.size())}}});
+    return {result.logits.begin(), result.logits.end()};
+  }
+
+  std::vector<float> run(std::span<const Token> tokens) {
+    Sequence sequence = model.new_sequence();
+    return append(sequence, tokens);
+  }
+
+  ThreadPool pool;
+  MemoryBudget budget;
+  Model model;
+};
+
+std::filesystem::path model_of(const std::string& family) {
+  return kFamilies / family / "model.gguf";
+}
+
+std::vector<Token> random_tokens(int count, const Model& model, unsigned seed) {
+  std::mt19937 random(seed);
+  std::vector<Token> tokens(count);
+  for (Token& token : tokens) {
+    token = static_cast<Token>(random() % model.spec().vocabulary_size);
+  }
+  return tokens;
+}
+
+/// The root of the summed squared differences, as a share of the expected values' own.
+double relative_error(const std::vector<float>& actual, const std::vector<float>& expected) {
+  double difference = 0;
+  double size = 0;
+  for (std::size_t index = 0; index < expected.size(); ++index) {
+    difference += std::pow(actual.at(index) - expected[index], 2);
+    size += std::pow(expected[index], 2);
+  }
+  return std::sqrt(difference / size);
+}
+
+bool same_bits(std::span<const float> left, std::span<const float> right) {
+  return left.size() == right.size() &&
+         std::memcmp(left.data(), right.data(), left.size_bytes()) == 0;
+}
+
+class Family : public testing::TestWithParam<std::string> {};
+
+TEST_P(Family, LogitsMatchTransformers) {
+  const auto tokens = read_array<Token>(kFamilies / GetParam() / "tokens.i32");
+  const auto expected = read_array<float>(kFamilies / GetParam() / "logits.f32");
+  for (const Kernels* kernels : usable_kernels()) {
+    SCOPED_TRACE(kernels->name);
+    // The weights are exact, so the error is the cache's: 2^-11 of a value in 16 bits and 2^-7 of
+    // a block's peak in 8, a few times over.
+    Loaded halves(model_of(GetParam()), {.kernels = kernels});
+    EXPECT_LT(relative_error(halves.run(tokens), expected), 0.003);
+    Loaded bytes(model_of(GetParam()), {.kv_type = KvType::kQ8, .kernels = kernels});
+    EXPECT_LT(relative_error(bytes.run(tokens), expected), 0.05);
+  }
+}
+
+TEST_P(Family, BitsDependNeitherOnThreadsNorOnCutsNorOnNeighbours) {
+  for (const KvType kv_type : {KvType::kF16, KvType::kQ8}) {
+    Loaded alone(model_of(GetParam()), {.kv_type = kv_type});
+    // Long enough for three segments of attention.
+    const std::vector<Token> tokens = random_tokens(600, alone.model, 1);
+    const std::vector<float> expected = alone.run(tokens);
+    const std::size_t vocabulary = alone.model.spec().vocabulary_size;
+
+    for (const int threads : {2, 5}) {
+      Loaded shared(model_of(GetParam()), {.kv_type = kv_type}, threads);
+      std::mt19937 random(threads);
+      Sequence sequence = shared.model.new_sequence();
+      Sequence neighbour = shared.model.new_sequence();
+      while (sequence.length() < std::ssize(tokens)) {
+        const std::size_t done = sequence.length();
+        const std::size_t longest = random() % 4 == 0 ? 150 : 9;
+        const std::size_t count = std::min(1 + random() % longest, tokens.size() - done);
+        const std::size_t wanted = random() % (count + 1);
+        const std::vector<Token> others = random_tokens(1 + random() % 5, shared.model, random());
+        const BatchResult result =
+            shared.model.forward({.entries = {{&neighbour, others, 1},
+                                              {&sequence, std::span(tokens).subspan(done, count),
+                                               static_cast<int>(wanted)}}});
+        ASSERT_TRUE(same_bits(
+            result.logits.subspan(vocabulary),
+            std::span(expected).subspan((done + count - wanted) * vocabulary, wanted * vocabulary)))
+            << count << " tokens at " << done << " on " << threads << " threads";
+      }
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, Family,
+                         testing::Values("llama", "llama3", "mistral", "qwen2", "qwen3",
+                                         "qwen3-yarn"));
+
+TEST(Model, LayersRunInRangesGiveTheSameBits) {
+  Loaded loaded(model_of("llama"));
+  const std::vector<Token> tokens = random_tokens(100, loaded.model, 2);
+  const std::vector<float> expected = loaded.run(tokens);
+  const int layers = loaded.model.spec().layers;
+
+  // Both halves of the prompt go through the first layer before either goes through the rest.
+  Sequence sequence = loaded.model.new_sequence();
+  const std::vector<std::span<const Token>> halves = {std::span(tokens).first(70),
+                                                      std::span(tokens).last(30)};
+  std::vector<std::vector<float>> hidden;
+  for (const auto half : halves) {
+    const BatchResult result =
+        loaded.model.forward({.entries = {{&sequence, half, 0}}, .layers = LayerRange{0, 1}});
+    hidden.emplace_back(result.hidden_states.begin(), result.hidden_states.end());
+  }
+  std::vector<float> logits;
+  for (std::size_t index = 0; index < halves.size(); ++index) {
+    const BatchResult result = loaded.model.forward(
+        {.entries = {{&sequence, halves[index], static_cast<int>(halves[index].size())}},
+         .layers = LayerRange{1, layers},
+         .hidden_states = hidden[index]});
+    logits.insert(logits.end(), result.logits.begin(), result.logits.end());
+  }
+  EXPECT_TRUE(same_bits(logits, expected));
+}
+
+TEST(Model, ACheckpointSharesPagesAndIsNotChangedByWhatFollows) {
+  Loaded loaded(model_of("llama"));
+  const std::vector<Token> tokens = random_tokens(150, loaded.model, 3);
+  const std::vector<float> expected = loaded.run(tokens);
+
+  Sequence sequence = loaded.model.new_sequence();
+  loaded.append(sequence, std::span(tokens).first(140));
+  const std::uint64_t used = loaded.budget.used_bytes();
+  Sequence checkpoint = sequence;
+  EXPECT_EQ(loaded.budget.used_bytes(), used);
+
+  loaded.append(sequence, std::span(tokens).subspan(140, 5));
+  loaded.append(checkpoint, random_tokens(8, loaded.model, 4));
+  const std::vector<float> rest = loaded.append(sequence, std::span(tokens).last(5));
+  EXPECT_TRUE(same_bits(rest, std::span(expected).last(rest.size())));
+}
+
+TEST(Model, TheCacheGrowsWithUseAndIsGivenBack) {
+  Loaded loaded(model_of("llama"));
+  const std::vector<Token> tokens = random_tokens(kPagePositions, loaded.model, 5);
+  loaded.run(tokens);
+  const std::uint64_t idle = loaded.budget.used_bytes();
+  {
+    Sequence sequence = loaded.model.new_sequence();
+    EXPECT_EQ(sequence.bytes(), 0);
+    loaded.append(sequence, tokens);
+    loaded.append(sequence, std::span(tokens).first(1));
+    // Two pages of 16-bit keys and values.
+    const ModelSpec& spec = loaded.model.spec();
+    EXPECT_EQ(sequence.bytes(),
+              2 * kPagePositions * spec.layers * spec.attention.kv_heads * kHeadAlignment * 2 * 2);
+    EXPECT_EQ(sequence.bytes(), loaded.model.sequence_bytes(sequence.length()));
+    EXPECT_EQ(loaded.budget.used_bytes(), idle + sequence.bytes());
+  }
+  EXPECT_EQ(loaded.budget.used_bytes(), idle);
+}
+
+TEST(Model, APassThatFailsLeavesItsSequencesAsTheyWere) {
+  Loaded loaded(model_of("llama"));
+  const std::vector<Token> tokens = random_tokens(200, loaded.model, 6);
+  const std::vector<float> expected = loaded.run(tokens);
+  Sequence sequence = loaded.model.new_sequence();
+  loaded.append(sequence, std::span(tokens).first(50));
+  const std::uint64_t bytes = sequence.bytes();
+
+  const std::vector<Token> others = random_tokens(150, loaded.model, 7);
+  int layers_started = 0;
+  EXPECT_THROW(loaded.model.forward({.entries = {{&sequence, others, 1}},
+                                     .is_cancelled = [&] { return ++layers_started > 1; }}),
+               Error);
+  {
+    const Buffer hog(loaded.budget, loaded.budget.free_bytes() - bytes, "the test");
+    EXPECT_THAT([&] { loaded.append(sequence, others); },
+                testing::ThrowsMessage<Error>(HasSubstr("not enough memory for the KV cache")));
+  }
+  EXPECT_THAT([&] { loaded.append(sequence, std::vector<Token>{1, 1 << 20}); },
+              testing::ThrowsMessage<Error>(HasSubstr("1048576 is outside")));
+
+  EXPECT_EQ(sequence.length(), 50);
+  EXPECT_EQ(sequence.bytes(), bytes);
+  const std::vector<float> rest = loaded.append(sequence, std::span(tokens).last(150));
+  EXPECT_TRUE(same_bits(rest, std::span(expected).last(rest.size())));
+}
+
+TEST(Model, WeightsThatDoNotFitAreRefusedWithBothSizes) {
+  EXPECT_THAT([] { Loaded(model_of("llama"), {}, 1, 16 * kKiB); },
+              testing::ThrowsMessage<Error>(testing::ContainsRegex(
+                  "weights of .*model.gguf: .* KiB is needed .* budget is 16.0 KiB")));
+}
+
+TEST(Model, NonFiniteWeightsAreAnErrorThatNamesThem) {
+  const GgufFile file(model_of("mistral"));
+  const std::filesystem::path damaged = testing::TempDir() + "rung_non_finite.gguf";
+  for (const TensorInfo& tensor : file.tensors()) {
+    SCOPED_TRACE(tensor.name);
+    const bool is_matrix = tensor.shape.size() == 2;
+    const std::size_t row_bytes = tensor.bytes / tensor.shape.back();
+    std::string bytes = read_file(model_of("mistral"), kGiB);
+    std::memset(&bytes[tensor.offset + 3 * row_bytes], 0xFF, 4 * row_bytes);  // NaN in any width
+    write_file(damaged, bytes);
+    for (const KvType kv_type : {KvType::kF16, KvType::kQ8}) {
+      Loaded loaded(damaged, {.kv_type = kv_type});
+      EXPECT_THAT([&] { loaded.run(std::vector<Token>{1, 4, 9}); },
+                  testing::ThrowsMessage<Error>(
+                      HasSubstr(is_matrix ? tensor.name + " has NaN or infinite weights in rows 3-6"
+                                          : "NaN or infinity first appears in")));
+    }
+  }
+  std::filesystem::remove(damaged);
+}
+
+}  // namespace
+}  // namespace rung

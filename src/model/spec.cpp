@@ -1,0 +1,63 @@
+#include "model/spec.h"
+
+#include <array>
+
+#include "base/error.h"
+#include "kernels/kernels.h"
+#include "model/arch/families.h"
+
+namespace rung {
+namespace {
+
+struct Family {
+  std::string_view name;
+  ModelSpec (*describe)(const Metadata&);
+};
+
+constexpr std::array kFamilies = {
+    Family{"llama", describe_llama},
+    Family{"qwen2", describe_qwen2},
+    Family{"qwen3", describe_qwen3},
+};
+
+void check_consistency(const ModelSpec& spec, const std::string& source) {
+  const auto refuse = [&](const std::string& reason) {
+    fail(ErrorKind::kBadFile, "{} is inconsistent: {}. Download or convert it again.", source,
+         reason);
+  };
+  constexpr int kMaxHeads = 1024;
+  const AttentionSpec& attention = spec.attention;
+  if (attention.heads > kMaxHeads || attention.heads % attention.kv_heads != 0) {
+    refuse(fmt::format("{} query heads cannot share {} KV heads", attention.heads,
+                       attention.kv_heads));
+  }
+  if (attention.head_size < 1 || attention.head_size > kMaxHeadSize) {
+    refuse(fmt::format("its heads have {} values, and rung takes 1 to {}", attention.head_size,
+                       kMaxHeadSize));
+  }
+  if (spec.rope.dimensions % 2 != 0 || spec.rope.dimensions > attention.head_size) {
+    refuse(fmt::format("rope cannot turn {} values of a head of {}", spec.rope.dimensions,
+                       attention.head_size));
+  }
+}
+
+}  // namespace
+
+ModelSpec describe_model(const Metadata& metadata) {
+  const std::string name = metadata.get_string("general.architecture");
+  std::string known;
+  for (const Family& family : kFamilies) {
+    if (family.name == name) {
+      ModelSpec spec = family.describe(metadata);
+      check_consistency(spec, metadata.source());
+      return spec;
+    }
+    known += known.empty() ? "" : ", ";
+    known += family.name;
+  }
+  fail(ErrorKind::kUnsupported,
+       "{} is of the \"{}\" family, which rung does not run yet. Choose a model from one of: {}.",
+       metadata.source(), name, known);
+}
+
+}  // namespace rung
