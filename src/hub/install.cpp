@@ -27,8 +27,10 @@ StoredModel install_conversion(const StoreSection& section, const fs::path& fold
   try {
     {
       ProgressBar bar(fmt::format("Converting {} to {}", title, manifest.quant));
-      convert_model(folder, file.staged, manifest.quant, pool,
-                    [&bar](std::uint64_t done, std::uint64_t total) { bar.update(done, total); });
+      const auto show = [&bar](std::uint64_t done, std::uint64_t total) {
+        bar.update(done, total);
+      };
+      convert_model(folder, file.staged, manifest.quant, pool, show, title);
     }
     file.hash = hash_file(file.staged, HashKind::kSha256, title);
     file.size = size_of_file(file.staged).value_or(0);

@@ -116,7 +116,7 @@ void ProgressBar::update(std::uint64_t done, std::uint64_t total) {
   const std::string status =
       describe_progress(done, total, elapsed.count() > 0 ? gained / elapsed.count() : 0);
   if (is_terminal_) {
-    fmt::print(stderr, "{}{}", kEraseLine, bar_line(label_, share, status));
+    std::fputs((kEraseLine + bar_line(label_, share, status)).c_str(), stderr);
     is_on_screen_ = true;
   } else {
     log_info("{}: {}", label_, status);

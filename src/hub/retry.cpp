@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "base/log.h"
 
@@ -19,7 +20,12 @@ bool Retries::wait_after(const TransportError& error) {
   if (!error.is_transient() || ++failures_ >= max_tries_ || wait > kLongestWait) {
     return false;
   }
-  log_info("Trying again in {:g} s: {}", std::chrono::duration<double>(wait).count(), error.what());
+  // A failure that repeats within moments is told once.
+  if (std::exchange(last_message_, error.what()) != error.what() ||
+      wait > std::chrono::seconds(1)) {
+    log_info("Trying again in {:g} s: {}", std::chrono::duration<double>(wait).count(),
+             error.what());
+  }
   std::this_thread::sleep_for(wait);
   return true;
 }

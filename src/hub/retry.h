@@ -35,6 +35,7 @@ class Retries {
  private:
   int max_tries_;
   int failures_ = 0;
+  std::string last_message_;
 };
 
 }  // namespace rung

@@ -63,12 +63,24 @@ std::uint64_t estimate_converted_bytes(const Files& files, std::string_view conf
   return bytes;
 }
 
+/// The cache may hold only some of a repository, and the model would work without these, but worse.
+void warn_of_absent_settings(const Repository& repository) {
+  for (const char* path : {"tokenizer_config.json", "generation_config.json"}) {
+    if (repository.is_offline && find_file(repository.files, path) == nullptr) {
+      log_warning(
+          "the Hugging Face cache has no {} for {}. If the hub has one, `rung pull` will add it "
+          "when the hub is in reach.",
+          path, repository.id);
+    }
+  }
+}
+
 /// Where the links that give the files their names are made.
 fs::path links_folder(const Fetcher& fetcher) {
   return fetcher.work_folder() / "links";
 }
 
-/// Returns the folder, which has the repository's name: the converter names the model after it.
+/// Returns the folder, which has the repository's name so that the converter's messages show it.
 fs::path assemble_folder(Fetcher& fetcher, Files files, std::string_view stored_quant) {
   const std::string& id = fetcher.repository().id;
   const std::string config = fetcher.read(*find_file(files, kConfigFile));
@@ -81,6 +93,7 @@ fs::path assemble_folder(Fetcher& fetcher, Files files, std::string_view stored_
     }
     throw;
   }
+  warn_of_absent_settings(fetcher.repository());
   const std::vector<FetchedFile> fetched =
       fetcher.fetch(files, estimate_converted_bytes(files, config, stored_quant));
 
