@@ -20,7 +20,7 @@ using Url = std::unique_ptr<CURLU, void (*)(CURLU*)>;
 using HeaderList = std::unique_ptr<curl_slist, void (*)(curl_slist*)>;
 
 constexpr int kMaxRedirects = 10;
-constexpr std::size_t kMaxHeaderBytes = 256 << 10;
+constexpr std::size_t kMaxOverheadBytes = 256 << 10;
 constexpr long kReceiveBufferBytes = 256 << 10;
 
 std::string lower_case(std::string_view text) {
@@ -77,16 +77,22 @@ struct Exchange {
   const HttpClient::Request& request;
   const HttpClient::BodySink& sink;
   HttpClient::Response response;
-  std::size_t header_bytes = 0;
+  std::size_t overhead_bytes = 0;
   Clock::time_point last_heard = Clock::now();
   std::exception_ptr failure;
 
-  void take_header(std::string_view line) {
-    header_bytes += line.size();
-    if (header_bytes > kMaxHeaderBytes) {
-      throw TransportError(fmt::format("{} sent endless headers", printable_url(response.url)),
+  /// No sink sees headers or the body of a redirect, so their limit is kept here.
+  void count_overhead(std::size_t bytes) {
+    overhead_bytes += bytes;
+    if (overhead_bytes > kMaxOverheadBytes) {
+      throw TransportError(fmt::format("{} sent endless headers or an endless redirect.",
+                                       printable_url(response.url)),
                            false);
     }
+  }
+
+  void take_header(std::string_view line) {
+    count_overhead(line.size());
     if (line.starts_with("HTTP/")) {
       const std::string_view code = line.substr(line.find(' ') + 1);
       std::from_chars(code.data(), code.data() + code.size(), response.status);
@@ -99,11 +105,10 @@ struct Exchange {
   }
 
   void take_body(std::string_view piece) {
-    if (!request.follow_redirects || !is_redirect(response)) {
+    if (request.follow_redirects && is_redirect(response)) {
+      count_overhead(piece.size());
+    } else {
       sink(response, piece);
-    } else if ((header_bytes += piece.size()) > kMaxHeaderBytes) {
-      throw TransportError(fmt::format("{} sent an endless redirect", printable_url(response.url)),
-                           false);
     }
   }
 };

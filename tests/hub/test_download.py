@@ -175,6 +175,7 @@ def test_a_rate_limit_is_waited_out(user, hub, weights, headers):
         ("/revision/", Answer(body=b'{"sha": "../../x"}'), "names no commit"),
         ("/revision/", Answer(302, headers={"Location": "main"}), "redirects more than"),
         ("/revision/", Answer(403, headers={"X-Error-Message": "No\x1b[2J"}), "HTTP 403: No?[2J"),
+        ("/revision/", Answer(302, bytes(MIB), {"Location": "main"}), "endless"),
         ("/tree/", Answer(body=b'{"files": 3}'), "not a list of files"),
         ("/tree/", Answer(body=b"[]", headers={"Link": '<?again>; rel="next"'}), "1,000 pages"),
         ("/resolve/", Answer(404), "did not send tiny-Q4_0.gguf"),
