@@ -1,6 +1,6 @@
 #include "cli/model_flags.h"
 
-#include <fmt/core.h>
+#include "base/log.h"
 
 namespace rung {
 
@@ -17,6 +17,13 @@ void add_model_flags(Command& command, ModelFlags& flags) {
   command.size("--memory", flags.memory_bytes,
                "Memory for weights, KV cache and buffers (default: what is free)");
   command.choice("--kv", flags.kv, {"f16", "q8"}, "How the KV cache is stored (default: f16)");
+}
+
+void warn_if_past_training(int tokens, const ModelSpec& spec) {
+  if (tokens > spec.trained_context) {
+    log_warning("this run reaches {} tokens, but the model was trained for {}", tokens,
+                spec.trained_context);
+  }
 }
 
 }  // namespace rung

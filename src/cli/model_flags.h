@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "cli/command_line.h"
+#include "model/model.h"
 
 namespace rung {
 
@@ -23,8 +24,14 @@ struct ModelFlags {
     return model.empty() ? std::string(kDefaultModel) : model;
   }
   bool quantise_kv() const { return kv == "q8"; }
+  ModelOptions model_options() const {
+    return {.kv_type = quantise_kv() ? KvType::kQ8 : KvType::kF16};
+  }
 };
 
 void add_model_flags(Command& command, ModelFlags& flags);
+
+/// For the commands that measure, where going past the trained window may be the very point.
+void warn_if_past_training(int tokens, const ModelSpec& spec);
 
 }  // namespace rung

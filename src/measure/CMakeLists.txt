@@ -1,0 +1,1 @@
+rung_folder(measure USES kernels weights text model engine)

@@ -1,0 +1,69 @@
+#include "measure/limits.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "measure/stopwatch.h"
+
+namespace rung {
+namespace {
+
+constexpr double kBillion = 1e9;
+
+double measure_memory_gbps(const Kernels& kernels, ThreadPool& pool, MemoryBudget& budget,
+                           std::uint64_t model_bytes) {
+  constexpr std::size_t kPieceBytes = kMiB;
+  constexpr int kTries = 5;
+  const std::uint64_t wanted =
+      std::min(std::clamp(model_bytes, 128 * kMiB, kGiB), budget.free_bytes());
+  const std::size_t pieces = std::max<std::size_t>(wanted / kPieceBytes, 1);
+  const Buffer memory(budget, pieces * kPieceBytes, "measuring memory bandwidth");
+  // Until it is written, every page is the same page of zeros.
+  pool.for_each(pieces, [&](std::size_t piece, int /*thread*/) {
+    std::memset(memory.data() + piece * kPieceBytes, 1, kPieceBytes);
+  });
+  constexpr auto kPieceSum = static_cast<std::uint32_t>(0x01010101 * (kPieceBytes / 4));
+
+  double best = 0;
+  for (int attempt = 0; attempt < kTries; ++attempt) {
+    // Processors differ in how many streams a thread needs to fill the bus.
+    for (const int streams : {1, 2, 4}) {
+      const Stopwatch stopwatch;
+      pool.for_each(pieces, [&](std::size_t piece, int /*thread*/) {
+        const std::byte* data = memory.data() + piece * kPieceBytes;
+        RUNG_CHECK(kernels.read_memory(data, kPieceBytes, streams) == kPieceSum);
+      });
+      best = std::max(best, static_cast<double>(memory.size()) / stopwatch.seconds());
+    }
+  }
+  return best / kBillion;
+}
+
+double measure_int8_gops(const Kernels& kernels, ThreadPool& pool) {
+  constexpr int kTries = 10;
+  constexpr int kTasksPerThread = 64;
+  constexpr std::uint64_t kRoundsPerTask = 100'000;
+  double best = 0;
+  for (int attempt = 0; attempt < kTries; ++attempt) {
+    std::atomic<std::uint64_t> operations = 0;
+    const Stopwatch stopwatch;
+    pool.for_each(pool.size() * kTasksPerThread, [&](std::size_t /*task*/, int /*thread*/) {
+      operations += kernels.spin_int8(kRoundsPerTask);
+    });
+    best = std::max(best, static_cast<double>(operations) / stopwatch.seconds());
+  }
+  return best / kBillion;
+}
+
+}  // namespace
+
+MachineLimits measure_limits(const Kernels& kernels, ThreadPool& pool, MemoryBudget& budget,
+                             std::uint64_t model_bytes) {
+  return {.memory_gbps = measure_memory_gbps(kernels, pool, budget, model_bytes),
+          .int8_gops = measure_int8_gops(kernels, pool)};
+}
+
+}  // namespace rung

@@ -1,0 +1,133 @@
+#include "measure/report.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/json.h"
+#include "base/units.h"
+
+namespace rung {
+namespace {
+
+constexpr double kBillion = 1e9;
+
+/// The profile, and a last row for the time between its operations, so that the shares add up.
+std::vector<OperationCost> all_operations(const PhaseResult& phase) {
+  std::vector<OperationCost> operations = phase.profile.operations();
+  double rest = phase.seconds;
+  for (const OperationCost& operation : operations) {
+    rest -= operation.seconds;
+  }
+  if (phase.tokens > 0) {
+    operations.push_back({.name = "other", .seconds = rest});
+  }
+  return operations;
+}
+
+std::string profile_table(std::string_view title, const PhaseResult& phase) {
+  if (phase.tokens == 0) {
+    return {};
+  }
+  std::string table =
+      fmt::format("\n{:<20}{:>10}{:>8}{:>8}{:>8}\n", title, "us/token", "share", "GB/s", "GOP/s");
+  for (const OperationCost& operation : all_operations(phase)) {
+    table += fmt::format("{:<20}{:>10.1f}{:>7.1f}%", operation.name,
+                         operation.seconds * 1e6 / phase.tokens,
+                         100 * operation.seconds / phase.seconds);
+    if (operation.work.bytes > 0) {
+      table += fmt::format("{:>8.1f}{:>8.1f}", operation.work.bytes / operation.seconds / kBillion,
+                           operation.work.operations / operation.seconds / kBillion);
+    }
+    table += '\n';
+  }
+  return table;
+}
+
+OrderedJson profile_json(const PhaseResult& phase) {
+  OrderedJson rows = OrderedJson::array();
+  for (const OperationCost& operation : all_operations(phase)) {
+    rows.push_back({{"operation", operation.name},
+                    {"seconds_per_token", operation.seconds / phase.tokens},
+                    {"gbps", operation.work.bytes / operation.seconds / kBillion},
+                    {"gops", operation.work.operations / operation.seconds / kBillion}});
+  }
+  return rows;
+}
+
+std::string speed_line(std::string_view name, int tokens, double tps, double rate,
+                       std::string_view unit, std::optional<double> limit) {
+  std::string line = fmt::format("{:<8}{:>6} tokens {:>9.1f} tokens/s {:>8.1f} {:<5}", name, tokens,
+                                 tps, rate, unit);
+  if (limit) {
+    line += fmt::format("  {:.0f}% of this machine's {:.1f}", 100 * rate / *limit, *limit);
+  }
+  return line + '\n';
+}
+
+}  // namespace
+
+std::string format_as_text(const BenchmarkReport& report, bool with_profile) {
+  const auto& [prefill, decode, kv_bytes] = report.result;
+  const std::optional<MachineLimits>& limits = report.limits;
+  std::string text =
+      fmt::format("{}: {} kernels, {} threads, {} KV cache, depth {}\n", report.model, report.isa,
+                  report.threads, report.kv, report.plan.depth);
+  if (prefill.tokens > 0) {
+    text += speed_line("prefill", report.plan.prompt_tokens, prefill.median_tps(),
+                       prefill.median_rate().operations / kBillion, "GOP/s",
+                       limits ? std::optional(limits->int8_gops) : std::nullopt);
+  }
+  if (decode.tokens > 0) {
+    text += speed_line("decode", report.plan.generated_tokens, decode.median_tps(),
+                       decode.median_rate().bytes / kBillion, "GB/s",
+                       limits ? std::optional(limits->memory_gbps) : std::nullopt);
+  }
+  text += fmt::format("loaded in {:.2f} s; peak memory {} (file {}, KV cache {})\n",
+                      report.load_seconds, format_bytes(report.peak_rss_bytes),
+                      format_bytes(report.file_bytes), format_bytes(kv_bytes));
+  if (with_profile) {
+    text += profile_table("prefill", prefill) + profile_table("decode", decode);
+  }
+  return text;
+}
+
+std::string format_as_json(const BenchmarkReport& report, bool with_profile) {
+  const auto& [prefill, decode, kv_bytes] = report.result;
+  OrderedJson json = {
+      {"model", report.model},
+      {"isa", report.isa},
+      {"threads", report.threads},
+      {"kv", report.kv},
+      {"depth", report.plan.depth},
+      {"prefill_tokens", report.plan.prompt_tokens},
+      {"prefill_tps", nullptr},
+      {"prefill_samples_tps", prefill.samples_tps},
+      {"prefill_gops", nullptr},
+      {"decode_tokens", report.plan.generated_tokens},
+      {"decode_tps", nullptr},
+      {"decode_samples_tps", decode.samples_tps},
+      {"decode_gbps", nullptr},
+      {"load_seconds", report.load_seconds},
+      {"file_bytes", report.file_bytes},
+      {"kv_bytes", kv_bytes},
+      {"peak_rss_bytes", report.peak_rss_bytes},
+      {"limits", nullptr},
+  };
+  if (prefill.tokens > 0) {
+    json["prefill_tps"] = prefill.median_tps();
+    json["prefill_gops"] = prefill.median_rate().operations / kBillion;
+  }
+  if (decode.tokens > 0) {
+    json["decode_tps"] = decode.median_tps();
+    json["decode_gbps"] = decode.median_rate().bytes / kBillion;
+  }
+  if (report.limits) {
+    json["limits"] = {{"memory_gbps", report.limits->memory_gbps},
+                      {"int8_gops", report.limits->int8_gops}};
+  }
+  if (with_profile) {
+    json["profile"] = {{"prefill", profile_json(prefill)}, {"decode", profile_json(decode)}};
+  }
+  return dump_json(json) + '\n';
+}
+
+}  // namespace rung

@@ -1,0 +1,29 @@
+// What `rung bench` prints.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "measure/benchmark.h"
+#include "measure/limits.h"
+
+namespace rung {
+
+struct BenchmarkReport {
+  std::string model;
+  std::string isa;
+  std::string kv;
+  int threads = 0;
+  BenchmarkPlan plan;
+  BenchmarkResult result;
+  double load_seconds = 0;
+  std::uint64_t file_bytes = 0;
+  std::uint64_t peak_rss_bytes = 0;
+  std::optional<MachineLimits> limits;
+};
+
+std::string format_as_text(const BenchmarkReport& report, bool with_profile);
+std::string format_as_json(const BenchmarkReport& report, bool with_profile);
+
+}  // namespace rung
