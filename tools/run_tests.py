@@ -16,9 +16,15 @@ from tools.project import CACHE, JOBS, ROOT, dev
 FUZZ_SECONDS = 15
 SECONDS_FOR_ONE_UNIT_TEST = 300
 
-# The end-to-end tests that also run on the sanitized binary: those that feed it bad input or use
-# several threads, but none that measures or limits its memory, which ASan changes.
-SANITIZED_TESTS = ["tests"]
+# The end-to-end tests that also run on the sanitized binary. They feed it bad input or use several
+# threads, and generate few tokens, since its kernels are many times slower.
+SANITIZED_TESTS = [
+    "tests/hub",
+    "tests/test_ask.py",
+    "tests/test_convert.py",
+    "tests/test_serve.py",
+    "tests/test_templates.py",
+]
 
 
 @dataclass(frozen=True)
@@ -71,13 +77,16 @@ def pytest(venv: str, arguments: list[str], **environment: str) -> Counts:
 
 
 def end_to_end(arguments: list[str]) -> Counts:
-    dev("build")
-    dev("setup", "test")
+    dev("build", "release", "all")  # some tests drive helper programs beside rung
     return pytest("tools", ["--ignore=tests/reference", *arguments])
 
 
 def sanitized_end_to_end(arguments: list[str]) -> Counts:
-    dev("build", "sanitize")
+    dev("build", "sanitize", "all")
+    # pytest would pass over a missing entry of `testpaths` in silence.
+    if missing := [name for name in SANITIZED_TESTS if not (ROOT / name).exists()]:
+        print(f"SANITIZED_TESTS in {__file__} names what is not there: {', '.join(missing)}")
+        return Counts(failed=1)
     with tempfile.TemporaryDirectory() as folder:
         # Reports go to files, because a test may expect a failure, or never read a server's log.
         counts = pytest(
@@ -93,7 +102,7 @@ def sanitized_end_to_end(arguments: list[str]) -> Counts:
 
 
 def reference(arguments: list[str]) -> Counts:
-    dev("build")
+    dev("build", "release", "all")
     dev("setup", "reference", "peer", "models")
     return pytest("reference", ["-o", "testpaths=tests/reference", *arguments])
 

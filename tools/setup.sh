@@ -225,7 +225,6 @@ make_model() (
 set_up() {
   local name
   case $1 in
-    test) install_groups build test ;;
     tools | reference) make_venv "$1" ;;
     peer) make_peer native ;;
     peer-avx2) make_peer avx2 ;;
@@ -235,7 +234,7 @@ set_up() {
       done
       ;;
     SmolLM2-135M-* | SmolLM2-360M-* | SmolLM2-1.7B-* | Qwen3-4B-*-Q4_K_M) make_model "$1" ;;
-    *) wrong_call "cannot set up '$1'; choose test, tools, reference, peer, peer-avx2, models,
+    *) wrong_call "cannot set up '$1'; choose tools, reference, peer, peer-avx2, models,
 or a model such as SmolLM2-360M-Q8_0 or Qwen3-4B-shape-Q4_K_M." ;;
   esac
 }
