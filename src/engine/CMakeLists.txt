@@ -1,1 +1,1 @@
-rung_folder(engine)
+rung_folder(engine USES model)

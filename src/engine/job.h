@@ -1,0 +1,57 @@
+// One piece of work for the engine: tokens in, and a listener for the tokens that come out.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <vector>
+
+#include "base/error.h"
+#include "base/token.h"
+#include "engine/sampler.h"
+
+namespace rung {
+
+struct SampledToken {
+  int choice = 0;
+  Token token = 0;
+  /// Null unless the job asked for them. Valid during the call only.
+  const Logprobs* logprobs = nullptr;
+  /// The choice has reached `max_tokens`, and gets no more.
+  bool is_last = false;
+};
+
+/// Called one call at a time, and after `on_queued` from the engine's thread, so it must not
+/// block. A queued job ends with exactly one `on_completed` or `on_failed`.
+class JobListener {
+ public:
+  virtual ~JobListener() = default;
+
+  virtual void on_queued() = 0;
+
+  /// Returns whether the choice should go on.
+  virtual bool on_token(const SampledToken& sampled) = 0;
+
+  /// `cached_tokens` of the prompt did not have to be computed.
+  virtual void on_completed(int cached_tokens) = 0;
+
+  virtual void on_failed(const Error& error) = 0;
+};
+
+struct Job {
+  /// Not empty, and inside the vocabulary.
+  std::vector<Token> prompt;
+  SamplerOptions sampling;
+  /// For each choice, and at least 1.
+  int max_tokens = 1;
+  int choices = 1;
+  /// Set to get logprobs, with this many alternatives.
+  std::optional<int> top_logprobs;
+  std::stop_token stop;
+  std::shared_ptr<JobListener> listener;
+};
+
+/// The exception that is being handled, as an Error for a listener. Call it in a catch block.
+Error current_error();
+
+}  // namespace rung
