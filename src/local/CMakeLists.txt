@@ -1,0 +1,1 @@
+rung_folder(local USES chat engine hub model text weights)

@@ -1,0 +1,42 @@
+// Turns any kind of prompt into tokens that fit the model's window.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/metadata.h"
+#include "chat/request.h"
+#include "local/chat_format.h"
+#include "text/tokenizer.h"
+
+namespace rung {
+
+/// Safe to use from several threads at once.
+class PromptEncoder {
+ public:
+  /// `tokenizer` must outlive the encoder. A missing or broken chat template is not an error until
+  /// a conversation needs it.
+  PromptEncoder(const Metadata& metadata, const Tokenizer& tokenizer, int vocabulary_size,
+                int context);
+
+  /// At least one token, with room for at least one more. Throws kInvalidRequest or kContextLength.
+  std::vector<Token> encode(const Prompt& prompt) const;
+
+ private:
+  std::vector<Token> encode_kind(const std::vector<Message>& messages) const;
+  std::vector<Token> encode_kind(const std::string& text) const;
+  std::vector<Token> encode_kind(const std::vector<Token>& tokens) const;
+  std::vector<Token> with_bos(std::vector<Token> tokens) const;
+  void refuse_if_far_too_long(const std::vector<std::string_view>& texts,
+                              const std::string& parameter) const;
+
+  const Tokenizer& tokenizer_;
+  int vocabulary_size_;
+  std::size_t context_;
+  std::optional<ChatFormat> chat_format_;
+  std::string why_no_chat_;
+};
+
+}  // namespace rung
