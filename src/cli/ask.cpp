@@ -1,7 +1,107 @@
+#include <poll.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <cstdio>
+#include <memory>
+
+#include "api/openai_reply.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/units.h"
 #include "cli/commands.h"
+#include "cli/conversation.h"
 
 namespace rung {
+namespace {
 
-void add_ask_command(CommandLine& /*command_line*/) {}
+constexpr std::uint64_t kMaxInputBytes = 32 * kMiB;
+
+/// Scripts often inherit a pipe that nothing will ever write to or close.
+constexpr std::chrono::seconds kInputPatience(5);
+
+struct AskFlags {
+  ConversationFlags conversation;
+  std::vector<std::string> words;
+  bool json = false;
+};
+
+std::string read_standard_input() {
+  std::string text;
+  std::array<char, 64 * kKiB> buffer;
+  while (const std::size_t count = std::fread(buffer.data(), 1, buffer.size(), stdin)) {
+    if (text.size() + count > kMaxInputBytes) {
+      fail(ErrorKind::kTooLarge, "standard input is larger than the limit of {}",
+           format_bytes(kMaxInputBytes));
+    }
+    text.append(buffer.data(), count);
+  }
+  // A closed input, or the write-only one that nohup leaves, is an empty one.
+  if (std::ferror(stdin) != 0 && errno != EBADF) {
+    fail_on_file("read", "standard input", errno);
+  }
+  return clean_text(text, "standard input");
+}
+
+bool input_arrives() {
+  pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+  if (poll(&input, 1, std::chrono::milliseconds(kInputPatience).count()) != 0) {
+    return true;
+  }
+  log_warning(
+      "standard input gave nothing in {} seconds, so it is left out. Add `-` to wait for it, or "
+      "`< /dev/null` to skip it.",
+      kInputPatience.count());
+  return false;
+}
+
+/// The input comes first, so that the arguments read as a question about it.
+std::string read_question(std::vector<std::string> words) {
+  const bool must_read_input = !words.empty() && words.back() == "-";
+  if (must_read_input) {
+    words.pop_back();
+  }
+  std::string typed;
+  for (const std::string& word : words) {
+    typed += typed.empty() ? word : " " + word;
+  }
+  typed = clean_text(typed, "the question");
+
+  const bool is_redirected = isatty(STDIN_FILENO) == 0;
+  std::string question;
+  if (must_read_input || (is_redirected && (typed.empty() || input_arrives()))) {
+    question = read_standard_input();
+  }
+  question += question.empty() || typed.empty() ? typed : "\n\n" + typed;
+  if (question.find_first_not_of(" \t\r\n") == std::string::npos) {
+    fail(ErrorKind::kUsage,
+         "there is no question. Give it as an argument or on standard input, as in: rung ask "
+         "\"Why is the sky blue?\"");
+  }
+  return question;
+}
+
+void ask(const AskFlags& flags) {
+  std::string question = read_question(flags.words);
+  Conversation conversation(flags.conversation);
+  const Answer answer = conversation.reply_to(std::move(question), !flags.json);
+  if (flags.json) {
+    std::puts(encode_chat_completion(answer).c_str());
+  }
+}
+
+}  // namespace
+
+void add_ask_command(CommandLine& command_line) {
+  const auto flags = std::make_shared<AskFlags>();
+  Command command = command_line.add("ask", "Print one answer");
+  command.texts("text", flags->words,
+                "The question. Standard input, if any, goes before it; a last `-` waits for that");
+  add_conversation_flags(command, flags->conversation);
+  command.flag("--json", flags->json, "Print an OpenAI chat completion, with its receipt");
+  command.on_run([flags] { ask(*flags); });
+}
 
 }  // namespace rung
