@@ -1,6 +1,11 @@
+#include <csignal>
+
 #include "cli/commands.h"
 
 int main(int argument_count, char** arguments) {
+  // Past `ulimit -f`, a write then fails with a message instead of killing the process.
+  std::signal(SIGXFSZ, SIG_IGN);
+
   rung::CommandLine command_line;
   rung::add_serve_command(command_line);
   rung::add_ask_command(command_line);

@@ -12,17 +12,22 @@ namespace {
 constexpr int kInt8TileTokens = 8;
 constexpr int kFloatTileTokens = 8;
 
+// Zen 4 is reported to read one stream faster than several.
+constexpr bool kReadsTwoStreams = false;
+
 // VNNI sums in 32 bits, so nothing overflows within a group.
 constexpr int steps_before_widening(int /*weight_bits*/) {
   return 8;
 }
 
-RUNG_INLINE Ints add_dot_bytes(Ints partial, Words unsigned_bytes, Words signed_bytes) {
-  return _mm512_dpbusd_epi32(partial, unsigned_bytes, signed_bytes);
+RUNG_INLINE Ints dot_bytes(Words unsigned_bytes, Words signed_bytes) {
+  return _mm512_dpbusd_epi32(Ints{}, unsigned_bytes, signed_bytes);
 }
 
-RUNG_INLINE Ints dot_bytes(Words unsigned_bytes, Words signed_bytes) {
-  return add_dot_bytes(Ints{}, unsigned_bytes, signed_bytes);
+RUNG_INLINE void add_dot_bytes(Ints (&partials)[2], const Words (&unsigned_bytes)[2],
+                               Words signed_bytes) {
+  partials[0] = _mm512_dpbusd_epi32(partials[0], unsigned_bytes[0], signed_bytes);
+  partials[1] = _mm512_dpbusd_epi32(partials[1], unsigned_bytes[1], signed_bytes);
 }
 
 RUNG_INLINE Ints widen(Ints partial) {
@@ -57,9 +62,9 @@ RUNG_INLINE Halves floats_to_halves(Floats values) {
   return _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT);
 }
 
-RUNG_INLINE void pin([[maybe_unused]] Ints& value) {
+RUNG_INLINE void pin([[maybe_unused]] Ints& first, [[maybe_unused]] Ints& second) {
 #if defined(__AVX512F__)
-  asm volatile("" : "+v"(value));
+  asm volatile("" : "+v"(first), "+v"(second));
 #endif
 }
 

@@ -41,6 +41,9 @@ struct MatrixKernels {
   /// survive, in the scale.
   void (*prepare)(const float* values, int columns, std::byte* activations);
   void (*multiply)(const Product& product);
+  /// Two products of one shape and the same single token, read from memory side by side. The bits
+  /// are those of `multiply`. Null where two streams are not known to be faster than one.
+  void (*multiply_pair)(const Product& first, const Product& second);
 };
 
 /// Keys and values are stored in pages of this many positions.

@@ -227,7 +227,8 @@ constexpr KvKernels kKvKernels = {
 };
 
 void rms_norm(const float* input, const float* weights, int size, float epsilon, float* output) {
-  const float scale = 1 / std::sqrt(dot(input, input, size) / static_cast<float>(size) + epsilon);
+  const float mean = dot(input, input, size) / static_cast<float>(size);
+  const float scale = std::isinf(mean) ? mean : 1 / std::sqrt(mean + epsilon);
   for (int index = 0; index < size; ++index) {
     output[index] = input[index] * scale * weights[index];
   }

@@ -23,6 +23,10 @@ void add_to(float* __restrict sums, const float* __restrict values, int size) {
   }
 }
 
+int streams_for(const Matrix& matrix, int tokens) {
+  return tokens == 1 && matrix.kernels.multiply_pair != nullptr ? 2 : 1;
+}
+
 Work work_of(const Matrix& matrix, int tokens) {
   return {.bytes = static_cast<double>(matrix.packed_bytes()),
           .operations = 2.0 * matrix.rows * matrix.columns * tokens};
@@ -30,23 +34,27 @@ Work work_of(const Matrix& matrix, int tokens) {
 
 }  // namespace
 
-/// Cuts one matrix's product into patches. Neighbouring patches share their tokens, so a thread
-/// keeps those in its cache and reads the weights as one stream.
+/// Cuts one matrix's product into patches, and the patches into tasks. Neighbouring patches share
+/// their tokens, so a thread keeps those in its cache and reads the weights as a stream.
 class Linear::Grid {
  public:
   Grid() = default;
 
-  Grid(const Matrix& matrix, int tokens) : rows_(matrix.rows), tokens_(tokens) {
+  /// With two `streams`, a task takes a patch from each half of the matrix.
+  Grid(const Matrix& matrix, int tokens, int streams) : rows_(matrix.rows), tokens_(tokens) {
     if (tokens <= kFewTokens) {
-      const int wanted = static_cast<int>(divide_up(kShortTaskBytes, matrix.row_bytes));
+      const int wanted = static_cast<int>(divide_up(kShortTaskBytes / streams, matrix.row_bytes));
       patch_rows_ = std::min(round_up(wanted, matrix.kernels.panel_rows), kPatchRows);
     }
     constexpr int kWholeTiles = 8;
     patch_tokens_ = round_up(divide_up(tokens, divide_up(tokens, kPatchTokens)), kWholeTiles);
     row_patches_ = divide_up(rows_, patch_rows_);
+    patches_ = row_patches_ * divide_up(tokens_, patch_tokens_);
+    tasks_ = divide_up(patches_, streams);
   }
 
-  std::size_t size() const { return row_patches_ * divide_up(tokens_, patch_tokens_); }
+  std::size_t patches() const { return patches_; }
+  std::size_t tasks() const { return tasks_; }
 
   Patch operator[](std::size_t index) const {
     const int row = static_cast<int>(index % row_patches_) * patch_rows_;
@@ -63,6 +71,8 @@ class Linear::Grid {
   int patch_rows_ = kPatchRows;
   int patch_tokens_ = kPatchTokens;
   std::size_t row_patches_ = 0;
+  std::size_t patches_ = 0;
+  std::size_t tasks_ = 0;
 };
 
 Linear::Linear(Compute& compute)
@@ -119,20 +129,50 @@ void Linear::prepare(const LinearInput& input, std::span<Operand> operands) {
   });
 }
 
-void Linear::multiply(const Operand& operand, const Patch& patch, float* products) {
-  const Matrix& matrix = *operand.matrix;
-  matrix.kernels.multiply({
-      .panels = matrix.panels + patch.first_row * matrix.row_bytes,
-      .rows = round_up(patch.rows, matrix.kernels.panel_rows),
-      .columns = matrix.columns,
-      .activations = operand.activations + patch.first_token * operand.token_bytes,
-      .tokens = patch.tokens,
-      .output = products,
-      .output_stride = kPatchRows,
-  });
-  if (!matrix.bias.empty()) {
-    for (int token = 0; token < patch.tokens; ++token) {
-      add_to(products + token * kPatchRows, &matrix.bias[patch.first_row], patch.rows);
+void Linear::multiply(std::span<const Job> jobs) {
+  const auto product_of = [](const Job& job) -> Product {
+    const Matrix& matrix = *job.operand->matrix;
+    return {
+        .panels = matrix.panels + job.patch.first_row * matrix.row_bytes,
+        .rows = round_up(job.patch.rows, matrix.kernels.panel_rows),
+        .columns = matrix.columns,
+        .activations = job.operand->activations + job.patch.first_token * job.operand->token_bytes,
+        .tokens = job.patch.tokens,
+        .output = job.products,
+        .output_stride = kPatchRows,
+    };
+  };
+  const Job& first = jobs.front();
+  const Job& last = jobs.back();
+  // Operands share their activations exactly when they are of one type.
+  const bool is_pair = jobs.size() == 2 &&
+                       streams_for(*first.operand->matrix, first.patch.tokens) == 2 &&
+                       first.operand->activations == last.operand->activations &&
+                       first.patch.rows == last.patch.rows;
+  if (is_pair) {
+    first.operand->matrix->kernels.multiply_pair(product_of(first), product_of(last));
+  }
+  for (const Job& job : jobs) {
+    const Matrix& matrix = *job.operand->matrix;
+    if (!is_pair) {
+      matrix.kernels.multiply(product_of(job));
+    }
+    for (int token = 0; !matrix.bias.empty() && token < job.patch.tokens; ++token) {
+      add_to(job.products + token * kPatchRows, &matrix.bias[job.patch.first_row], job.patch.rows);
+    }
+  }
+}
+
+void Linear::write_output(const Job& job, const Projection& projection) {
+  const Patch& patch = job.patch;
+  for (std::ptrdiff_t token = 0; token < patch.tokens; ++token) {
+    const float* products = job.products + token * kPatchRows;
+    float* output =
+        projection.output + (patch.first_token + token) * projection.matrix.rows + patch.first_row;
+    if (projection.adds_to_output) {
+      add_to(output, products, patch.rows);
+    } else {
+      std::copy_n(products, patch.rows, output);
     }
   }
 }
@@ -147,8 +187,8 @@ void Linear::project(std::string_view operation, const LinearInput& input,
   for (std::size_t index = 0; index < projections.size(); ++index) {
     const Matrix& matrix = projections.begin()[index].matrix;
     operands[index].matrix = &matrix;
-    grids[index] = Grid(matrix, input.tokens);
-    first_task[index + 1] = first_task[index] + grids[index].size();
+    grids[index] = Grid(matrix, input.tokens, streams_for(matrix, input.tokens));
+    first_task[index + 1] = first_task[index] + grids[index].tasks();
     work += work_of(matrix, input.tokens);
   }
   prepare(input, std::span(operands).first(projections.size()));
@@ -159,19 +199,17 @@ void Linear::project(std::string_view operation, const LinearInput& input,
     while (task >= first_task[index + 1]) {
       ++index;
     }
-    const Projection& projection = projections.begin()[index];
-    const Patch patch = grids[index][task - first_task[index]];
-    const float* products = patch_memory(thread, 0);
-    multiply(operands[index], patch, patch_memory(thread, 0));
-
-    const std::ptrdiff_t stride = projection.matrix.rows;
-    float* output = projection.output + patch.first_token * stride + patch.first_row;
-    for (int token = 0; token < patch.tokens; ++token, output += stride, products += kPatchRows) {
-      if (projection.adds_to_output) {
-        add_to(output, products, patch.rows);
-      } else {
-        std::copy_n(products, patch.rows, output);
-      }
+    const Grid& grid = grids[index];
+    std::array<Job, 2> jobs;
+    int count = 0;
+    for (std::size_t patch = task - first_task[index]; patch < grid.patches();
+         patch += grid.tasks()) {
+      jobs[count] = {&operands[index], grid[patch], patch_memory(thread, count)};
+      ++count;
+    }
+    multiply(std::span(jobs).first(count));
+    for (const Job& job : std::span(jobs).first(count)) {
+      write_output(job, projections.begin()[index]);
     }
   });
 }
@@ -184,13 +222,12 @@ void Linear::project_gated(std::string_view operation, const LinearInput& input,
   Work work = work_of(gate, input.tokens);
   work += work_of(up, input.tokens);
   const ProfileScope scope(compute_.profile, operation, work);
-  const Grid grid(gate, input.tokens);
-  compute_.pool.for_each(grid.size(), [&](std::size_t task, int thread) {
+  const Grid grid(gate, input.tokens, 1);  // the gate and up matrices are two streams already
+  compute_.pool.for_each(grid.tasks(), [&](std::size_t task, int thread) {
     const Patch patch = grid[task];
     float* gates = patch_memory(thread, 0);
     float* ups = patch_memory(thread, 1);
-    multiply(operands[0], patch, gates);
-    multiply(operands[1], patch, ups);
+    multiply(std::array{Job{&operands[0], patch, gates}, Job{&operands[1], patch, ups}});
     for (std::ptrdiff_t token = 0; token < patch.tokens; ++token) {
       compute_.kernels.gated_silu(
           gates + token * kPatchRows, ups + token * kPatchRows, patch.rows,

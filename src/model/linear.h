@@ -57,11 +57,19 @@ class Linear {
     int tokens;
   };
 
+  /// One patch of one operand, and where its products go.
+  struct Job {
+    const Operand* operand;
+    Patch patch;
+    float* products;  // [tokens, kPatchRows]
+  };
+
   class Grid;
 
   void prepare(const LinearInput& input, std::span<Operand> operands);
   float* patch_memory(int thread, int which) const;
-  static void multiply(const Operand& operand, const Patch& patch, float* products);
+  static void multiply(std::span<const Job> jobs);
+  static void write_output(const Job& job, const Projection& projection);
 
   Compute& compute_;
   Scratch activations_;

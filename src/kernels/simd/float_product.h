@@ -75,7 +75,8 @@ template <typename Element, int kTokens>
   const std::size_t columns = work.columns;
   std::size_t column = 0;
   for (; column + kUnroll <= columns; column += kUnroll) {
-    prefetcher.advance<kUnroll * kColumnBytes>();
+    prefetcher.request<kUnroll * kColumnBytes>();
+    prefetcher.step();
     RUNG_UNROLL
     for (int offset = 0; offset < kUnroll; ++offset) {
       add_column(column + offset);

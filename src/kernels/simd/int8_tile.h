@@ -86,62 +86,71 @@ struct Factors<Format, true> {
   }
 };
 
-/// A block that is decoded as it is used. Best for a few tokens.
+/// Reads a packed block, decoding it as it is used. Best for a few tokens.
 template <typename Format>
-struct PackedBlock {
+class PackedBlock {
+ public:
   static constexpr int kGroupsPerPattern = Format::kGroupsPerPattern;
   static constexpr int kPrefetchBytesPerGroup = kPackedBlockBytes<Format> / Format::kGroups;
 
-  const std::byte* bytes;
-  Factors<Format> factors[kPanelVectors];
-
-  RUNG_INLINE static PackedBlock at(const std::byte* panel, std::size_t index) {
-    PackedBlock block;
-    block.bytes = panel + index * kPackedBlockBytes<Format>;
-    RUNG_UNROLL
-    for (int vector = 0; vector < kPanelVectors; ++vector) {
-      block.factors[vector].decode(block.rows(vector));
-    }
-    return block;
+  RUNG_INLINE void open(const std::byte* panel, std::size_t index) {
+    bytes_ = panel + index * kPackedBlockBytes<Format>;
+    factors_[0].decode(rows(0));
+    factors_[1].decode(rows(1));
   }
 
-  RUNG_INLINE PackedRows rows(int vector) const {
-    return {.halves = bytes + packed_half_at<Format>(0, vector * kLanes),
-            .words = bytes + packed_word_at<Format>(0, vector * kLanes)};
-  }
+  RUNG_INLINE const auto& factors() const { return factors_; }
 
   RUNG_INLINE Words quants(unsigned step, int vector) const {
     return Format::quants(rows(vector), step);
   }
+
+ private:
+  RUNG_INLINE PackedRows rows(int vector) const {
+    return {.halves = bytes_ + packed_half_at<Format>(0, vector * kLanes),
+            .words = bytes_ + packed_word_at<Format>(0, vector * kLanes)};
+  }
+
+  const std::byte* bytes_;
+  Factors<Format> factors_[kPanelVectors];
 };
 
-/// A block that was decoded once, into the first-level cache, for many tokens.
+/// Reads a block that was decoded once, into the first-level cache, for many tokens.
 template <typename Format>
-struct DecodedBlock {
+class DecodedBlock {
+ public:
   static constexpr int kGroupsPerPattern = 1;
   static constexpr int kPrefetchBytesPerGroup = kCacheLineBytes;
-  static constexpr int kSteps = Format::kValues / kStepValues;
 
-  Words steps[kSteps][kPanelVectors];
-  Factors<Format> factors[kPanelVectors];
+  struct Contents {
+    static constexpr unsigned kSteps = Format::kValues / kStepValues;
 
-  RUNG_INLINE static const DecodedBlock& at(const std::byte* blocks, std::size_t index) {
-    return reinterpret_cast<const DecodedBlock*>(blocks)[index];
-  }
+    Words steps[kSteps][kPanelVectors];
+    Factors<Format> factors[kPanelVectors];
 
-  void decode(const std::byte* packed) {
-    const auto block = PackedBlock<Format>::at(packed, 0);
-    RUNG_UNROLL
-    for (int vector = 0; vector < kPanelVectors; ++vector) {
-      factors[vector] = block.factors[vector];
+    void decode(const std::byte* panel, std::size_t index) {
+      PackedBlock<Format> block;
+      block.open(panel, index);
+      __builtin_memcpy(factors, block.factors(), sizeof factors);
       RUNG_UNROLL
-      for (int step = 0; step < kSteps; ++step) {
-        steps[step][vector] = block.quants(step, vector);
+      for (unsigned step = 0; step < kSteps; ++step) {
+        steps[step][0] = block.quants(step, 0);
+        steps[step][1] = block.quants(step, 1);
       }
     }
+  };
+
+  RUNG_INLINE void open(const std::byte* blocks, std::size_t index) {
+    contents_ = reinterpret_cast<const Contents*>(blocks) + index;
   }
 
-  RUNG_INLINE Words quants(unsigned step, int vector) const { return steps[step][vector]; }
+  RUNG_INLINE const auto& factors() const { return contents_->factors; }
+  RUNG_INLINE Words quants(unsigned step, int vector) const {
+    return contents_->steps[step][vector];
+  }
+
+ private:
+  const Contents* contents_;
 };
 
 /// Adds one group's products to `totals`.
@@ -159,23 +168,24 @@ RUNG_INLINE void add_group(const Block& weights, unsigned group,
     RUNG_UNROLL
     for (int token = 0; token < kTokens; ++token) {
       const Words bytes = splat_word(tokens[token]->quants + std::size_t{step} * kStepValues);
-      RUNG_UNROLL
-      for (int vector = 0; vector < kPanelVectors; ++vector) {
-        Ints& partial = partials[token][vector];
-        partial = in_group % kRunSteps == 0 ? dot_bytes(quants[vector], bytes)
-                                            : add_dot_bytes(partial, quants[vector], bytes);
-        if ((in_group + 1) % kRunSteps == 0) {
-          totals[token][vector] += weights.factors[vector].widen_group(partial, group);
-          pin(totals[token][vector]);
-        } else {
-          pin(partial);
-        }
+      Ints(&pair)[kPanelVectors] = partials[token];
+      if (in_group % kRunSteps == 0) {
+        pair[0] = dot_bytes(quants[0], bytes);
+        pair[1] = dot_bytes(quants[1], bytes);
+      } else {
+        add_dot_bytes(pair, quants, bytes);
+      }
+      pin(pair[0], pair[1]);
+      if ((in_group + 1) % kRunSteps == 0) {
+        totals[token][0] += weights.factors()[0].widen_group(pair[0], group);
+        totals[token][1] += weights.factors()[1].widen_group(pair[1], group);
+        pin(totals[token][0], totals[token][1]);
       }
     }
   }
 }
 
-/// Part of a panel, and the tokens to multiply it by.
+/// Some columns of a panel, and the tokens to multiply them by.
 struct TileWork {
   const std::byte* weights;
   int blocks;
@@ -186,13 +196,34 @@ struct TileWork {
 };
 
 /// The float sums stay in the output, since the registers are full and the load unit is not.
-template <typename Format, typename Block, int kTokens>
-[[gnu::noinline]] void int8_tile(TileWork work, int first_token, Prefetcher& shared_prefetcher) {
+template <typename Format>
+RUNG_INLINE void add_block_to_output(const Factors<Format> (&factors)[kPanelVectors],
+                                     const Ints (&totals)[kPanelVectors],
+                                     const ActivationBlock<Format>& token, float* output) {
+  const Floats sums[kPanelVectors] = {
+      factors[0].add_block(load<Floats>(output), totals[0], token),
+      factors[1].add_block(load<Floats>(output + kLanes), totals[1], token)};
+  __builtin_memcpy(output, sums, sizeof sums);
+}
+
+/// Several panels must have the same blocks and activations. They take turns group by group, each
+/// a stream from memory; `shared_prefetcher` runs ahead of the first.
+template <typename Format, template <typename> typename Block, int kTokens, int kPanels>
+[[gnu::noinline]] void int8_tile(const TileWork (&panels)[kPanels], int first_token,
+                                 Prefetcher& shared_prefetcher) {
+  using Weights = Block<Format>;
   Prefetcher prefetcher = shared_prefetcher;
+  // Copies, which the stores below cannot be suspected of changing.
+  TileWork copies[kPanels];
+  __builtin_memcpy(copies, panels, sizeof copies);
+  const TileWork& work = copies[0];
   const std::byte* activations = work.activations + first_token * work.activation_stride;
-  float* output = work.output + first_token * work.output_stride;
   for (int block = 0; block < work.blocks; ++block) {
-    const Block& weights = Block::at(work.weights, block);
+    Weights weights[kPanels];
+    RUNG_UNROLL
+    for (int panel = 0; panel < kPanels; ++panel) {
+      weights[panel].open(copies[panel].weights, block);
+    }
     const ActivationBlock<Format>* tokens[kTokens];
     RUNG_UNROLL
     for (int token = 0; token < kTokens; ++token) {
@@ -200,27 +231,29 @@ template <typename Format, typename Block, int kTokens>
       tokens[token] = reinterpret_cast<const ActivationBlock<Format>*>(row) + block;
     }
 
-    Ints totals[kTokens][kPanelVectors] = {};
+    Ints totals[kPanels][kTokens][kPanelVectors] = {};
 #pragma clang loop unroll(disable)
-    for (unsigned pattern = 0; pattern < Format::kGroups / Block::kGroupsPerPattern; ++pattern) {
+    for (unsigned pattern = 0; pattern < Format::kGroups / Weights::kGroupsPerPattern; ++pattern) {
       RUNG_UNROLL
-      for (unsigned group = 0; group < Block::kGroupsPerPattern; ++group) {
-        prefetcher.advance<Block::kPrefetchBytesPerGroup>();
-        add_group<Format>(weights, pattern * Block::kGroupsPerPattern + group, tokens, totals);
+      for (unsigned offset = 0; offset < Weights::kGroupsPerPattern; ++offset) {
+        const unsigned group = pattern * Weights::kGroupsPerPattern + offset;
+        RUNG_UNROLL
+        for (int panel = 0; panel < kPanels; ++panel) {
+          prefetcher.request<Weights::kPrefetchBytesPerGroup>(address_of(copies[panel].weights) -
+                                                              address_of(work.weights));
+          add_group<Format>(weights[panel], group, tokens, totals[panel]);
+        }
+        prefetcher.step();
       }
     }
 
     RUNG_UNROLL
-    for (int token = 0; token < kTokens; ++token) {
-      const ActivationBlock<Format>& bytes = *tokens[token];
-      float* sums = output + token * work.output_stride;
-      Floats results[kPanelVectors];
+    for (int panel = 0; panel < kPanels; ++panel) {
       RUNG_UNROLL
-      for (int vector = 0; vector < kPanelVectors; ++vector) {
-        results[vector] = weights.factors[vector].add_block(load<Floats>(sums + vector * kLanes),
-                                                            totals[token][vector], bytes);
+      for (int token = 0; token < kTokens; ++token) {
+        add_block_to_output(weights[panel].factors(), totals[panel][token], *tokens[token],
+                            copies[panel].output + (first_token + token) * work.output_stride);
       }
-      __builtin_memcpy(sums, results, sizeof results);
     }
   }
   shared_prefetcher = prefetcher;

@@ -30,18 +30,19 @@ inline std::uint32_t read_memory(const std::byte* data, std::size_t bytes, int s
 }
 
 inline std::uint64_t spin_int8(std::uint64_t rounds) {
-  constexpr int kChains = 12;
-  Ints sums[kChains] = {};
-  Ints bytes = Ints{} + 0x01020304;
+  constexpr int kPairs = 5;
+  Ints sums[kPairs][2] = {};
+  Ints first = Ints{} + 0x01020304;
+  Ints second = first;
   for (std::uint64_t round = 0; round < rounds; ++round) {
     RUNG_UNROLL
-    for (Ints& sum : sums) {
-      pin(bytes);  // so that the compiler cannot reuse a product
-      sum = add_dot_bytes(sum, Words(bytes), Words(bytes));
-      pin(sum);
+    for (auto& pair : sums) {
+      pin(first, second);  // so that the compiler cannot reuse a product
+      add_dot_bytes(pair, {Words(first), Words(second)}, Words(first));
+      pin(pair[0], pair[1]);
     }
   }
-  return rounds * kChains * sizeof bytes * 2;
+  return rounds * sizeof sums * 2;  // a multiplication and an addition for each byte
 }
 
 }  // namespace

@@ -17,17 +17,17 @@ constexpr int kChunkBlocks = kChunkWeights / kPanelRows / Format::kValues;
 constexpr int kFewestTokensToDecodeAhead = 3 * kInt8TileTokens + 1;
 
 /// Runs every tile over one chunk, and meanwhile asks for as many bytes from `next_chunk` on.
-template <typename Format, typename Block>
+template <typename Format, template <typename> typename Block>
 RUNG_INLINE void multiply_chunk(const TileWork& work, int tokens, std::uintptr_t next_chunk) {
   constexpr int kGroupBytes = kPackedBlockBytes<Format> / Format::kGroups;
   const int tiles = (tokens + kInt8TileTokens - 1) / kInt8TileTokens;
   Prefetcher prefetcher = {
       .next = next_chunk,
       .step_bytes = static_cast<std::size_t>(
-          smaller((kGroupBytes + tiles - 1) / tiles, Block::kPrefetchBytesPerGroup)),
+          smaller((kGroupBytes + tiles - 1) / tiles, Block<Format>::kPrefetchBytesPerGroup)),
   };
   for_each_tile<kInt8TileTokens>(tokens, [&]<int kTokens>(int first) {
-    int8_tile<Format, Block, kTokens>(work, first, prefetcher);
+    int8_tile<Format, Block, kTokens>({work}, first, prefetcher);
   });
 }
 
@@ -60,8 +60,8 @@ void multiply_streaming(const Product& product, std::uintptr_t lead_bytes) {
   for (int row = 0; row < product.rows; row += kPanelRows) {
     for (int block = 0; block * Format::kValues < product.columns; block += kChunkBlocks<Format>) {
       const TileWork work = chunk_of<Format>(product, row, block);
-      multiply_chunk<Format, PackedBlock<Format>>(work, product.tokens,
-                                                  address_of(work.weights) + lead_bytes);
+      multiply_chunk<Format, PackedBlock>(work, product.tokens,
+                                          address_of(work.weights) + lead_bytes);
     }
   }
 }
@@ -71,20 +71,20 @@ void multiply_streaming(const Product& product, std::uintptr_t lead_bytes) {
 template <typename Format>
 void multiply_decoding_ahead(const Product& product) {
   clear_output(product);
-  DecodedBlock<Format> decoded[kChunkBlocks<Format>];
+  typename DecodedBlock<Format>::Contents decoded[kChunkBlocks<Format>];
   const std::size_t panel_bytes = product.columns / Format::kValues * kPackedBlockBytes<Format>;
   for (int block = 0; block * Format::kValues < product.columns; block += kChunkBlocks<Format>) {
     for (int row = 0; row < product.rows; row += kPanelRows) {
       TileWork work = chunk_of<Format>(product, row, block);
       for (int index = 0; index < work.blocks; ++index) {
-        decoded[index].decode(work.weights + index * kPackedBlockBytes<Format>);
+        decoded[index].decode(work.weights, index);
       }
       const std::uintptr_t next_chunk =
           row + kPanelRows < product.rows
               ? address_of(work.weights) + panel_bytes
               : address_of(product.panels) + (block + work.blocks) * kPackedBlockBytes<Format>;
       work.weights = reinterpret_cast<const std::byte*>(decoded);
-      multiply_chunk<Format, DecodedBlock<Format>>(work, product.tokens, next_chunk);
+      multiply_chunk<Format, DecodedBlock>(work, product.tokens, next_chunk);
     }
   }
 }
@@ -98,6 +98,20 @@ void multiply_quantised(const Product& product) {
     multiply_streaming<Format>(product, kChunkBlocks<Format> * kPackedBlockBytes<Format>);
   } else {
     multiply_streaming<Format>(product, kPrefetchBytes);
+  }
+}
+
+template <typename Format>
+void multiply_quantised_pair(const Product& first, const Product& second) {
+  clear_output(first);
+  clear_output(second);
+  for (int row = 0; row < first.rows; row += kPanelRows) {
+    TileWork panels[2] = {chunk_of<Format>(first, row, 0), chunk_of<Format>(second, row, 0)};
+    // One token uses each weight once, so there is nothing to keep in the cache: no chunks.
+    panels[0].blocks = first.columns / Format::kValues;
+    Prefetcher prefetcher = {.next = address_of(panels[0].weights) + kPrefetchBytes,
+                             .step_bytes = PackedBlock<Format>::kPrefetchBytesPerGroup};
+    int8_tile<Format, PackedBlock, 1>(panels, 0, prefetcher);
   }
 }
 

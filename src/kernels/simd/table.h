@@ -2,13 +2,14 @@
 //
 // An instruction set supplies only these, before it includes this header:
 //   kInt8TileTokens, kFloatTileTokens   how many tokens' sums fit in its registers
+//   kReadsTwoStreams                    whether decoding reads two panels side by side
 //   dot_bytes, add_dot_bytes            four byte products for each lane, as a partial sum
 //   steps_before_widening(bits)         how many of those a partial sum can hold
 //   widen, widen_times                  a partial sum as int32, plain or times a multiplier
 //   low_multiplier, high_multiplier     such a multiplier, from one int16 of each lane
 //   dot_shorts                          two int16 products for each lane
 //   round_to_ints, halves_to_floats, floats_to_halves
-//   pin                                 holds a value in a register at this point; without it the
+//   pin                                 holds values in registers at this point; without it the
 //                                       compiler reorders a tile's sums until they spill
 #pragma once
 
@@ -47,6 +48,7 @@ constexpr MatrixKernels kQuantisedKernels = {
     .activation_bytes = quantised_activation_bytes<Format>,
     .prepare = prepare_quantised<Format>,
     .multiply = multiply_quantised<Format>,
+    .multiply_pair = kReadsTwoStreams ? multiply_quantised_pair<Format> : nullptr,
 };
 
 inline MatrixKernels matrix_kernels(TensorType type) {

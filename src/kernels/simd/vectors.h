@@ -9,8 +9,10 @@
 #include <cstddef>
 #include <cstdint>
 
+#if !defined(RUNG_INLINE)
 #define RUNG_INLINE [[gnu::always_inline]] inline
 #define RUNG_UNROLL _Pragma("clang loop unroll(full)")
+#endif
 
 namespace rung {
 namespace {
@@ -103,15 +105,16 @@ struct Prefetcher {
   std::uintptr_t next = 0;
   std::size_t step_bytes = 0;
 
-  template <int kMostBytes>
-  RUNG_INLINE void advance() {
+  template <int kBytes>
+  RUNG_INLINE void request(std::size_t offset = 0) const {
     RUNG_UNROLL
-    for (int offset = 0; offset < kMostBytes; offset += kCacheLineBytes) {
+    for (int line = 0; line < kBytes; line += kCacheLineBytes) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      __builtin_prefetch(reinterpret_cast<const void*>(next + offset));
+      __builtin_prefetch(reinterpret_cast<const void*>(next + offset + line));
     }
-    next += step_bytes;
   }
+
+  RUNG_INLINE void step() { next += step_bytes; }
 };
 
 RUNG_INLINE std::uintptr_t address_of(const void* pointer) {
@@ -119,7 +122,7 @@ RUNG_INLINE std::uintptr_t address_of(const void* pointer) {
 }
 
 /// How far ahead of the arithmetic a stream of weights is requested.
-constexpr std::size_t kPrefetchBytes = 2048;
+constexpr std::size_t kPrefetchBytes = 1536;
 
 }  // namespace
 }  // namespace rung
