@@ -112,6 +112,27 @@ class TreeBuilder final : public YAML::EventHandler {
   int documents_ = 0;
 };
 
+/// yaml-cpp's messages for these name no cause, and often a later line.
+void fail_on_pasted_text(std::string_view text, int last_line, const std::string& file_name) {
+  for (int number = 1; number <= last_line && !text.empty(); ++number) {
+    const std::string_view whole_line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(whole_line.size() + 1, text.size()));
+    const std::string_view line = whole_line.substr(0, whole_line.find('#'));
+    const std::size_t indent = line.find_first_not_of(" \t\r");
+    const char* cause = nullptr;
+    if (indent != std::string_view::npos && line.find('\t') < indent) {
+      cause = "is indented with a tab. Use spaces.";
+    } else if (line.find("\u00A0") != std::string_view::npos) {
+      cause = "has a no-break space. Type an ordinary one in its place.";
+    } else if (line.starts_with("```")) {
+      cause = "is a Markdown code fence. Remove it.";
+    }
+    if (cause != nullptr) {
+      fail(ErrorKind::kBadFile, "{}:{}: this line {}", file_name, number, cause);
+    }
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<const YamlNode> parse_yaml(std::string_view text, const std::string& file_name) {
@@ -127,6 +148,7 @@ std::shared_ptr<const YamlNode> parse_yaml(std::string_view text, const std::str
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
+    fail_on_pasted_text(lines, error.mark.line + 1, file_name);
     builder.fail_at(error.mark,
                     fmt::format("this is not valid YAML ({}). Indent with spaces, put a space "
                                 "after each colon, and quote values that start with [, {{ or *.",
