@@ -34,11 +34,16 @@ constexpr int kDefaultCompletionTokens = 16;
 }
 
 /// Clients send an empty list or string for a feature that they do not use.
+bool is_unused(const Json& value) {
+  return value.is_string() ? value.get_ref<const std::string&>().empty()
+                           : value.is_array() && value.empty();
+}
+
 void refuse_if_used(Fields& fields, std::initializer_list<std::string_view> keys,
                     std::string_view feature) {
   for (const std::string_view key : keys) {
     const std::optional<Field> field = fields.find(key);
-    if (field && field->json() != Json::array() && field->json() != "") {
+    if (field && !is_unused(field->json())) {
       refuse_feature(*field, feature);
     }
   }

@@ -1,0 +1,124 @@
+"""Runs `rung serve` for a test, and talks to it through the OpenAI SDK or a bare socket."""
+
+import http.client
+import json
+import os
+import re
+import resource
+import socket
+import subprocess
+import time
+from unittest import mock
+
+import openai
+
+# Only a failing test waits this long.
+PATIENCE_SECONDS = 120
+
+HELLO = [{"role": "user", "content": "Say hello."}]
+
+# Token 100 is not an end of turn, so with this bias an answer runs until the window is full.
+ENDLESS = {"messages": HELLO, "logit_bias": {"100": 100}}
+
+
+def wait_until(condition):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return value
+
+
+def post_bytes(body, path="/v1/chat/completions"):
+    data = json.dumps(body).encode()
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(data)}\r\n\r\n"
+    return head.encode() + data
+
+
+def read_response(connection):
+    """Reads the head. The body is left to the caller."""
+    response = http.client.HTTPResponse(connection)
+    response.begin()
+    return response
+
+
+def error_of(response):
+    return json.loads(response.read())["error"]
+
+
+class Server:
+    """A server on a free port. Leaving its `with` block ends the process."""
+
+    def __init__(self, rung, folder, *arguments, config=None, open_files=None):
+        if config is not None:
+            (folder / "rung.yaml").write_text(config)
+            arguments = ("-c", folder / "rung.yaml", *arguments)
+
+        def limit_open_files():
+            resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
+
+        self._output = folder / "serve.out"
+        self._log = folder / "serve.log"
+        with self._output.open("w") as output, self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [rung.binary, "serve", "--port", "0", *map(str, arguments)],
+                stdout=output,
+                stderr=log,
+                env=rung.environment(RUNG_LOG="debug"),
+                preexec_fn=limit_open_files if open_files else None,
+            )
+        try:
+            self.port = int(wait_until(self._announced_port))
+        except BaseException:
+            self.close()
+            raise
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def _announced_port(self):
+        assert self.process.poll() is None, self.log()
+        found = re.search(r"Listening on http://\S+:(\d+)\n", self.output())
+        return found and found[1]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.close()
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+
+    def output(self):
+        return self._output.read_text()
+
+    def log(self):
+        return self._log.read_text(errors="replace")
+
+    def sdk(self, **options):
+        """A client that takes no key or proxy from the environment, and checks every reply
+        against the SDK's own types."""
+        with mock.patch.dict(os.environ, clear=True):
+            return openai.OpenAI(
+                base_url=f"{self.url}/v1",
+                api_key="dummy",
+                timeout=PATIENCE_SECONDS,
+                **{"max_retries": 0, "_strict_response_validation": True, **options},
+            )
+
+    def connect(self, first_bytes=b""):
+        connection = socket.create_connection(("127.0.0.1", self.port), PATIENCE_SECONDS)
+        connection.sendall(first_bytes)
+        return connection
+
+    def request(self, method, path, body=None, headers=None):
+        """Returns the response, and its body as JSON."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)
+        try:
+            data = json.dumps(body) if isinstance(body, dict) else body
+            connection.request(method, path, data, headers or {})
+            response = connection.getresponse()
+            return response, json.loads(response.read() or "null")
+        finally:
+            connection.close()
