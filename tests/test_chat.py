@@ -3,7 +3,9 @@
 import json
 import re
 import stat
+import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pexpect
 from conftest import ROOT
@@ -45,6 +47,12 @@ def send(child, keys):
     return child.before
 
 
+def wait_until_asleep(child):
+    """No typist reaches Ctrl-C between a key's echo and the next read, but a test can."""
+    while Path(f"/proc/{child.pid}/stat").read_text().split()[2] == "R":
+        time.sleep(0.01)
+
+
 def tokens_of_question(rung, question):
     result = rung.run("ask", "-m", TINY_MODEL, "--max-tokens", 1, "--json", question)
     return json.loads(result.stdout)["usage"]["prompt_tokens"]
@@ -71,7 +79,7 @@ def test_from_a_pipe_a_full_window_is_a_failure_and_no_history_is_kept(fresh_run
     result = fresh_rung.run("chat", *flags, stdin="hi\n" * 10, check=False)
     assert result.returncode == 1
     assert "maximum context length is 64 tokens" in result.stderr
-    assert not (fresh_rung.home / "chat_history").exists()
+    assert not (fresh_rung.home / "chat_history.json").exists()
 
 
 def test_ctrl_c_stops_the_answer_and_the_chat_goes_on(rung, small_model):
@@ -91,6 +99,7 @@ def test_ctrl_c_at_the_prompt_drops_the_line(fresh_rung):
     with terminal(fresh_rung, "--max-tokens", 1) as child:
         child.send("never mind")
         child.expect_exact("never mind")
+        wait_until_asleep(child)
         child.sendintr()
         child.expect_exact(PROMPT)
         assert token_counts(send(child, "hi"))[0][0] == tokens_of_question(fresh_rung, "hi")
@@ -101,7 +110,7 @@ def test_editing_goes_by_characters_and_history_outlasts_the_process(fresh_rung)
     with terminal(fresh_rung, "--max-tokens", 1) as child:
         shown = send(child, f"é 日本語{BACKSPACE}{LEFT}😀")
         assert token_counts(shown)[0][0] == expected
-    assert stat.S_IMODE((fresh_rung.home / "chat_history").stat().st_mode) == 0o600
+    assert stat.S_IMODE((fresh_rung.home / "chat_history.json").stat().st_mode) == 0o600
 
     with terminal(fresh_rung, "--max-tokens", 1) as child:
         shown = send(child, UP)
@@ -113,17 +122,18 @@ def test_two_chats_at_once_keep_each_others_history(fresh_rung):
     with terminal(fresh_rung, "--max-tokens", 1) as one, terminal(fresh_rung) as other:
         send(one, "first")
         send(other, "/help")
-    lines = (fresh_rung.home / "chat_history").read_text().splitlines()
-    assert lines[1:] == ["first", "/help"]
+    history = json.loads((fresh_rung.home / "chat_history.json").read_text())
+    assert history == {"version": 1, "lines": ["first", "/help"]}
 
 
 def test_a_history_file_of_another_format_is_left_alone(fresh_rung):
+    newer = json.dumps({"version": 2, "lines": []})
     fresh_rung.home.mkdir()
-    (fresh_rung.home / "chat_history").write_text("version 99\n")
+    (fresh_rung.home / "chat_history.json").write_text(newer)
     with terminal(fresh_rung, "--max-tokens", 1) as child:
         assert "will not be kept" in child.before
         assert token_counts(send(child, "hi"))
-    assert (fresh_rung.home / "chat_history").read_text() == "version 99\n"
+    assert (fresh_rung.home / "chat_history.json").read_text() == newer
 
 
 def test_a_paste_of_several_lines_is_one_message(fresh_rung):

@@ -84,7 +84,7 @@ bool act_on(Conversation& conversation, const std::string& line) {
 }
 
 void chat_on_terminal(Conversation& conversation) {
-  LineEditor editor(store_folder() / "chat_history");
+  LineEditor editor(store_folder() / "chat_history.json");
   catch_interrupts();
   log_info("Type a message. /help lists the commands, and Ctrl-D leaves.");
   while (const std::optional<std::string> typed = editor.read()) {

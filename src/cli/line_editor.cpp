@@ -2,7 +2,6 @@
 
 #include <histedit.h>
 #include <langinfo.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -11,17 +10,10 @@
 #include <cstdlib>
 #include <new>
 #include <string_view>
-#include <system_error>
 #include <utility>
-
-#include "base/error.h"
-#include "base/file.h"
-#include "base/log.h"
 
 namespace rung {
 namespace {
-
-constexpr int kMaxHistoryLines = 1000;
 
 // Bracketed paste: when asked, a terminal puts these marks around pasted text.
 constexpr const char* kMarkPastes = "\033[?2004h";
@@ -69,23 +61,10 @@ unsigned char insert_paste(EditLine* editor, wint_t /*key*/) {
   return CC_REFRESH;
 }
 
-void write_private_file(const std::filesystem::path& path, std::string_view contents) {
-  std::error_code ignored;  // writing the file names the cause
-  std::filesystem::create_directories(path.parent_path(), ignored);
-  const mode_t usual_mask = umask(S_IRWXG | S_IRWXO);
-  try {
-    write_file(path, contents);
-  } catch (...) {
-    umask(usual_mask);
-    throw;
-  }
-  umask(usual_mask);
-}
-
 }  // namespace
 
 LineEditor::LineEditor(std::filesystem::path history_path)
-    : history_path_(std::move(history_path)),
+    : saved_history_(std::move(history_path)),
       history_(history_init(), history_end),
       editor_(nullptr, el_end) {
   use_utf8_locale();
@@ -94,9 +73,11 @@ LineEditor::LineEditor(std::filesystem::path history_path)
     throw std::bad_alloc();
   }
   HistEvent event;
-  history(history_.get(), &event, H_SETSIZE, kMaxHistoryLines);
+  history(history_.get(), &event, H_SETSIZE, ChatHistory::kMaxLines);
   history(history_.get(), &event, H_SETUNIQUE, 1);
-  load_history();
+  for (const std::string& line : saved_history_.read()) {
+    history(history_.get(), &event, H_ENTER, line.c_str());
+  }
 
   EditLine* editor = editor_.get();
   el_set(editor, EL_EDITOR, "emacs");
@@ -138,47 +119,9 @@ std::optional<std::string> LineEditor::read() {
 }
 
 void LineEditor::remember(const std::string& line) {
-  load_history();  // another chat may have added to it
   HistEvent event;
   history(history_.get(), &event, H_ENTER, line.c_str());
-  save_history();
-}
-
-void LineEditor::load_history() {
-  std::error_code error;
-  if (std::filesystem::file_size(history_path_, error) == 0 || error) {
-    return;
-  }
-  HistEvent event;
-  history(history_.get(), &event, H_CLEAR);
-  if (history(history_.get(), &event, H_LOAD, history_path_.c_str()) < 0) {
-    log_warning("cannot read {}, so this chat's history will not be kept. Delete that file.",
-                history_path_.string());
-    history_path_.clear();
-  }
-}
-
-/// In libedit's format, whose first line is its version.
-void LineEditor::save_history() {
-  if (history_path_.empty()) {
-    return;
-  }
-  char* bytes = nullptr;
-  std::size_t size = 0;
-  FILE* memory = open_memstream(&bytes, &size);
-  if (memory == nullptr) {
-    throw std::bad_alloc();
-  }
-  HistEvent event;
-  history(history_.get(), &event, H_SAVE_FP, memory);
-  std::fclose(memory);
-  const std::unique_ptr<char, void (*)(void*)> owner(bytes, std::free);
-  try {
-    write_private_file(history_path_, {bytes, size});
-  } catch (const Error& error) {
-    log_warning("this chat's history will not be kept: {}", error.what());
-    history_path_.clear();
-  }
+  saved_history_.append(line);
 }
 
 }  // namespace rung

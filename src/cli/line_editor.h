@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "cli/chat_history.h"
+
 struct editline;
 struct history;
 
@@ -13,7 +15,6 @@ namespace rung {
 
 class LineEditor {
  public:
-  /// The history file is readable by its owner only. If it cannot be kept, there is one warning.
   explicit LineEditor(std::filesystem::path history_path);
 
   /// One line, or several if they were pasted together. Nothing at the end of input. If the caller
@@ -23,10 +24,7 @@ class LineEditor {
   void remember(const std::string& line);
 
  private:
-  void load_history();
-  void save_history();
-
-  std::filesystem::path history_path_;  // empty once it has failed
+  ChatHistory saved_history_;
   std::unique_ptr<struct history, void (*)(struct history*)> history_;
   std::unique_ptr<editline, void (*)(editline*)> editor_;
   bool marks_pastes_ = false;

@@ -92,12 +92,20 @@ struct Rig {
     return record;
   }
 
-  void leave_free(std::uint64_t bytes) { budget.charge(budget.free_bytes() - bytes, "the test"); }
+  /// The model keeps the working space of its largest batch, so that is taken first.
+  void leave_free(std::uint64_t bytes) {
+    const std::vector<Token> tokens(kMaxBatchTokens, 7);
+    {
+      Sequence sequence = model.new_sequence();
+      model.forward({.entries = {{&sequence, tokens, kMaxRunningChoices}}});
+    }
+    budget.charge(budget.free_bytes() - bytes, "the test");
+  }
 
   ThreadPool pool = ThreadPool(1);
   MemoryBudget budget = MemoryBudget(kGiB);
   Model model;
-  Scheduler scheduler = Scheduler(model);
+  Scheduler scheduler = Scheduler(model, kGiB);
 };
 
 Job random_job(unsigned seed, int prompt_length, int max_tokens, int choices = 1) {
@@ -120,7 +128,7 @@ Job next_turn(Job job, const Recorder& record, const std::vector<Token>& additio
 /// The least free memory, to within a few kilobytes, in which `job` completes alone.
 std::uint64_t memory_needed_by(const Job& job) {
   std::uint64_t too_little = 0;
-  std::uint64_t enough = 32 * kMiB;
+  std::uint64_t enough = 2 * kMiB;
   while (enough - too_little > 4 * kKiB) {
     const std::uint64_t middle = std::midpoint(too_little, enough);
     Rig rig;
@@ -267,6 +275,21 @@ TEST(Scheduler, WithMemoryForOneJobTheOthersWaitAndOnlyOneThatCannotFitFails) {
   EXPECT_EQ(records[3]->choices, Rig().run(job(4))->choices);
 }
 
+TEST(Scheduler, WhereMemoryIsTightHalfOfItCanHoldALongPrompt) {
+  Job job = random_job(1, 2 * kMaxBatchTokens, 1);
+  const Choices expected = Rig().run(job)->choices;
+  Rig rig;
+  const std::uint64_t spare_bytes = 2 * rig.model.sequence_bytes(2 * kMaxBatchTokens);
+  rig.budget.charge(rig.budget.free_bytes() - spare_bytes, "the test");
+  Scheduler scheduler(rig.model, spare_bytes);
+  const Record record = listen_to(job);
+  scheduler.add(job);
+  while (!scheduler.is_idle()) {
+    scheduler.step();
+  }
+  EXPECT_EQ(record->choices, expected);
+}
+
 TEST(Scheduler, TheNextTurnComputesOnlyWhatIsNew) {
   Rig rig;
   const Job first = random_job(1, 30, 10);
@@ -347,7 +370,7 @@ Record submit(Engine& engine, Job job, std::function<bool()> after_token = [] { 
 TEST(Engine, RefusesOneJobTooManyAndTakesItLater) {
   constexpr int kMaxQueued = 2;
   Rig rig;
-  Engine engine(rig.model, kMaxQueued);
+  Engine engine(rig.model, kGiB, kMaxQueued);
   std::promise<void> gate;
   const auto wait_at_gate = [opened = gate.get_future().share()] {
     opened.wait();
@@ -378,7 +401,7 @@ TEST(Engine, FailsUnfinishedJobsWhenDestroyed) {
   Rig rig;
   std::vector<Record> records(kMaxRunningChoices + 1);
   {
-    Engine engine(rig.model, 1);
+    Engine engine(rig.model, kGiB, 1);
     std::ranges::generate(records, [&] { return submit(engine, random_job(1, 5, 1000000)); });
   }
   for (const Record& record : records) {

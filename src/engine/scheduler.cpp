@@ -1,6 +1,7 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
+#include <bit>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -19,6 +20,17 @@ constexpr int kCheckpointMargin = 8;
 
 /// That checkpoint costs one more pass over the weights, so it must save at least this many tokens.
 constexpr int kMinCheckpointGain = 64;
+
+/// The model keeps the working space of its largest batch. So where memory is tight, batches stay
+/// small and leave nearly all of it to the KV cache.
+int choose_batch_tokens(const ModelSpec& spec, std::uint64_t spare_bytes) {
+  constexpr std::uint64_t kSpareToWorkingSpace = 8;
+  constexpr int kMinBatchTokens = 2 * kMaxRunningChoices;
+  const std::uint64_t bytes_per_token = 2 * sizeof(float) * (spec.width + spec.feed_forward_width);
+  const std::uint64_t affordable = spare_bytes / kSpareToWorkingSpace / bytes_per_token;
+  return static_cast<int>(
+      std::bit_floor(std::clamp<std::uint64_t>(affordable, kMinBatchTokens, kMaxBatchTokens)));
+}
 
 }  // namespace
 
@@ -44,7 +56,6 @@ struct Scheduler::Stream {
   Sequence sequence;
   std::vector<Token> generated;
   TokenHistory history;
-  int max_chunk = kMaxBatchTokens;
   /// It and all younger streams wait until some stream has finished and given its memory back.
   bool is_paused = false;
   /// It was in a batch that failed, and runs alone to show whether it was the cause.
@@ -67,8 +78,10 @@ struct Scheduler::Stream {
   }
 };
 
-Scheduler::Scheduler(Model& model, std::function<void()> on_job_end)
-    : model_(model), on_job_end_(std::move(on_job_end)) {}
+Scheduler::Scheduler(Model& model, std::uint64_t spare_bytes, std::function<void()> on_job_end)
+    : model_(model),
+      max_batch_tokens_(choose_batch_tokens(model.spec(), spare_bytes)),
+      on_job_end_(std::move(on_job_end)) {}
 
 Scheduler::~Scheduler() = default;
 
@@ -126,14 +139,15 @@ void Scheduler::plan() {
 
   const auto suspect = std::ranges::find_if(streams_.begin(), end_of_running, &Stream::is_suspect);
   if (suspect != end_of_running) {
-    add_to_batch(suspect, kMaxBatchTokens);
+    add_to_batch(suspect, max_batch_tokens_);
     return;
   }
 
   // Every answer under way gets its token, and prompts share the rest in order of arrival.
   const auto decoding = static_cast<int>(
       std::ranges::count_if(streams_.begin(), end_of_running, &Stream::is_decoding));
-  int room = decoding > 0 ? kBatchTokensWhileDecoding - decoding : kMaxBatchTokens;
+  int room = decoding > 0 ? std::min(kBatchTokensWhileDecoding, max_batch_tokens_) - decoding
+                          : max_batch_tokens_;
   for (auto stream = streams_.begin(); stream != end_of_running; ++stream) {
     if (stream->is_decoding()) {
       add_to_batch(stream, 1);
@@ -149,7 +163,7 @@ void Scheduler::add_to_batch(StreamHandle stream, int max_tokens) {
     start(*stream);
   }
   const std::span<const Token> tokens = stream->next_tokens();
-  int count = std::min({static_cast<int>(tokens.size()), max_tokens, stream->max_chunk});
+  int count = std::min(static_cast<int>(tokens.size()), max_tokens);
   if (const int distance = stream->task->checkpoint_length - stream->sequence.length();
       distance > 0) {
     count = std::min(count, distance);
@@ -271,15 +285,12 @@ bool Scheduler::make_room() {
     return true;
   }
   const auto youngest = batched_.back();
-  if (youngest != streams_.begin()) {
-    log_debug("memory is short, so a request waits for an earlier one");
-    youngest->is_paused = true;
-    return true;
+  if (youngest == streams_.begin()) {
+    return false;
   }
-  // A smaller batch needs smaller buffers.
-  const auto chunk = static_cast<int>(batch_.entries.front().tokens.size());
-  youngest->max_chunk = std::max(chunk / 2, 1);
-  return chunk > 1;
+  log_debug("memory is short, so a request waits for an earlier one");
+  youngest->is_paused = true;
+  return true;
 }
 
 /// Drops the checkpoints, or else the KV cache of the youngest stream that is behind the batch.

@@ -1,6 +1,7 @@
 // Serves many jobs with one model, by putting a piece of each into every forward pass.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <list>
 #include <span>
@@ -20,8 +21,9 @@ inline constexpr int kMaxRunningChoices = 16;
 /// Has no thread of its own, and is used from one. Older jobs come first, for time and for memory.
 class Scheduler {
  public:
+  /// `spare_bytes` is what the weights left of the memory budget.
   /// `on_job_end` is called just before each job's listener hears of its end.
-  explicit Scheduler(Model& model, std::function<void()> on_job_end = [] {});
+  Scheduler(Model& model, std::uint64_t spare_bytes, std::function<void()> on_job_end = [] {});
   ~Scheduler();
 
   void add(Job job);
@@ -57,6 +59,7 @@ class Scheduler {
   void remove_finished_streams();
 
   Model& model_;
+  int max_batch_tokens_;
   std::function<void()> on_job_end_;
   Sampler sampler_;
   Logprobs logprobs_;

@@ -79,7 +79,7 @@ struct LocalBackend::Parts {
         tokenizer(file.metadata()),
         prompts(file.metadata(), tokenizer, model.spec().vocabulary_size, context),
         sampling_defaults(read_sampling_defaults(file.metadata())),
-        engine(model, options.max_queued) {
+        engine(model, spare_bytes, options.max_queued) {
     if (tokenizer.size() > model.spec().vocabulary_size) {
       fail(ErrorKind::kBadFile,
            "{} is inconsistent: its tokenizer has {} tokens, but its embeddings have {}. Download "

@@ -39,12 +39,12 @@ PromptEncoder::PromptEncoder(const Metadata& metadata, const Tokenizer& tokenize
   try {
     const std::string source = metadata.find_string("tokenizer.chat_template").value_or("");
     if (source.empty()) {
-      why_no_chat_ = "this model has no chat template";
+      why_no_chat_ = "there is no chat template in the model's file";
     } else {
       chat_format_.emplace(source, spelling(tokenizer.bos()), spelling(tokenizer.eos()));
     }
   } catch (const Error& error) {
-    why_no_chat_ = fmt::format("this model's chat template cannot be used ({})", error.what());
+    why_no_chat_ = error.what();
     log_warning("{}. Only raw prompts will work.", why_no_chat_);
   }
 }
@@ -74,11 +74,12 @@ std::vector<Token> PromptEncoder::encode(const Prompt& prompt) const {
 
 std::vector<Token> PromptEncoder::encode_kind(const std::vector<Message>& messages) const {
   if (!chat_format_) {
-    throw Error(ErrorKind::kInvalidRequest,
-                fmt::format("{}, so it cannot take messages. Use an instruction-tuned model, or "
-                            "send a raw prompt to /v1/completions.",
-                            why_no_chat_),
-                "messages");
+    throw Error(
+        ErrorKind::kInvalidRequest,
+        fmt::format("{}. This model cannot take messages. Use an instruction-tuned model, or "
+                    "send a raw prompt to /v1/completions.",
+                    why_no_chat_),
+        "messages");
   }
   if (messages.empty()) {
     throw Error(ErrorKind::kInvalidRequest, "there must be at least one message", "messages");
