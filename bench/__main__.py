@@ -117,7 +117,7 @@ def measure(options: argparse.Namespace) -> Results:
     cpu = cpu_field("model name") or platform.machine()
     results = Results(
         command=shlex.join(["./dev", "bench", *sys.argv[1:]]),
-        hardware=f"{cpu}, {threads} threads, {machine['isa']}",
+        hardware=f"{cpu}, {threads} thread{'s' if threads > 1 else ''}, {machine['isa']}",
     )
     results.note_limits(machine["limits"])
     if (sizes.prefill, sizes.depth) != (Sizes.prefill, Sizes.depth):

@@ -10,7 +10,7 @@ export RUNG_DEV_CACHE RUNG_DEV_JOBS
 readonly PEER_VERSION=0.3.38
 readonly PEER_SHA256=0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f
 readonly PEER_PROGRAMS=(llama-bench llama-completion llama-gguf-split llama-perplexity
-  llama-quantize llama-tokenize)
+  llama-quantize llama-server llama-tokenize)
 readonly TEST_MODELS=(SmolLM2-135M-{BF16,Q8_0,Q4_0,Q4_K_M} SmolLM2-360M-{BF16,Q8_0,Q4_0}
   SmolLM2-1.7B-{BF16,Q4_0,Q4_K_M})
 
