@@ -15,6 +15,8 @@ constexpr char32_t kCapitalSharpS = 0x1E9E;
 constexpr char32_t kSmallSharpS = 0xDF;
 constexpr char32_t kCapitalSigma = 0x3A3;
 constexpr char32_t kFinalSigma = 0x3C2;
+constexpr char32_t kSmallIota = 0x3B9;
+constexpr char32_t kIotaSubscript = 0x345;
 
 bool is_in(char32_t character, utf8proc_category_t first, utf8proc_category_t last) {
   const utf8proc_category_t category = utf8proc_category(character);
@@ -79,8 +81,15 @@ void append_upper(std::string& text, char32_t character, bool as_title) {
     append_utf8(text, simple);
     return;
   }
+  bool raises = true;
   for (int index = 0; index < count; ++index) {
-    append_utf8(text, as_title && index > 0 ? folded[index] : utf8proc_toupper(folded[index]));
+    const char32_t part = folded[index];
+    if (raises) {
+      append_utf8(text, utf8proc_toupper(part));
+    } else {
+      append_utf8(text, part == kSmallIota ? kIotaSubscript : part);
+    }
+    raises = raises && !(as_title && is_cased(part));
   }
 }
 

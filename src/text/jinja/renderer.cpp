@@ -211,6 +211,7 @@ class Renderer {
     const auto take_named = [&](NameId name) -> std::optional<Value> {
       const std::string_view wanted = program_.names[name].view();
       const Value* value = arguments.find_named(wanted);
+      Budget::spend(unused.size());
       std::erase_if(unused, [&](const auto& entry) { return entry.key.text().view() == wanted; });
       return value ? std::optional(*value) : std::nullopt;
     };

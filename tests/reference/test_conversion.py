@@ -1,0 +1,159 @@
+"""What `rung convert` writes, beside llama-quantize's files and as llama.cpp and rung run it."""
+
+import json
+import re
+import subprocess
+
+import numpy as np
+import pytest
+from checkpoints import FAMILIES, FAMILY_NAMES, Checkpoint, read_keys, read_tensors, values_of
+from conftest import CACHE, SMALL_MODEL
+
+pytestmark = pytest.mark.slow
+
+QUANTS = "f32 f16 bf16 q8_0 q6_k q5_k_m q5_1 q5_0 q4_k_m q4_1 q4_0"
+CONTEXT = 256  # llama.cpp rounds a window up to a multiple of this
+TEXT = "A painter tests the lowest rung, and then starts on the 12 steps to the roof. " * 16
+
+
+def run_peer(tool, *arguments):
+    command = [CACHE / "peer" / "native" / "bin" / tool, *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, errors="replace", env={}, check=False)
+    assert result.returncode == 0, result.stderr
+    return result.stdout + result.stderr
+
+
+def peer_perplexity(model, text, *flags, context=CONTEXT):
+    # It sometimes exits before its logging thread has printed the last lines.
+    for _ in range(10):
+        log = run_peer("llama-perplexity", "-m", model, "-f", text, "-c", context, "-t", 1, *flags)
+        if estimate := re.search(r"Final estimate: PPL = ([0-9.]+) ", log):
+            return float(estimate[1])
+    raise AssertionError(log)
+
+
+def own_perplexity(rung, model, text):
+    result = rung.run("perplexity", "-m", model, "-f", text, "--ctx", CONTEXT, "--json")
+    return json.loads(result.stdout)["perplexity"]
+
+
+def transformers_perplexity(folder):
+    """By llama-perplexity's method: the second half of each whole window is scored."""
+    import torch
+    import transformers
+
+    tokens = torch.tensor(transformers.AutoTokenizer.from_pretrained(folder).encode(TEXT))
+    windows = tokens[: len(tokens) // CONTEXT * CONTEXT].reshape(-1, CONTEXT)
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    with torch.no_grad():
+        logits = model(windows).logits[:, CONTEXT // 2 : -1]
+    targets = windows[:, CONTEXT // 2 + 1 :]
+    return torch.nn.functional.cross_entropy(logits.transpose(1, 2), targets).exp().item()
+
+
+@pytest.fixture
+def text(tmp_path):
+    (tmp_path / "text").write_text(TEXT)
+    return tmp_path / "text"
+
+
+@pytest.fixture
+def convert(rung, tmp_path):
+    def run(model, quant):
+        rung.run("convert", model, "-o", tmp_path / f"{quant}.gguf", "--type", quant)
+        return tmp_path / f"{quant}.gguf"
+
+    return run
+
+
+def assert_no_worse_than(ours, theirs, source):
+    """Each tensor has llama-quantize's type, and at most its error."""
+    tensors, peer_tensors = read_tensors(ours), read_tensors(theirs)
+    assert tensors.keys() == peer_tensors.keys()
+    for name, exact in read_tensors(source).items():
+        assert tensors[name].tensor_type == peer_tensors[name].tensor_type, name
+        error, peer_error = (
+            np.linalg.norm(values_of(rounded[name]) - values_of(exact))
+            for rounded in (tensors, peer_tensors)
+        )
+        # Its compiler fuses a multiply and an add, which tips a rare tie the other way.
+        assert error <= peer_error * (1 + 1e-5), name
+    assert read_keys(ours)["general.file_type"] == read_keys(theirs)["general.file_type"]
+
+
+@pytest.mark.parametrize(
+    ("quant", "layers", "is_tied"),
+    [*((quant, 16, False) for quant in QUANTS.split()), ("q4_0", 2, True), ("q4_k_m", 80, True)],
+)
+def test_each_type_matches_llama_quantize_and_loads(
+    convert, tmp_path, text, quant, layers, is_tied
+):
+    model = Checkpoint("llama", tmp_path / "model")
+    model.regrow(
+        hidden_size=256,
+        intermediate_size=256,
+        num_hidden_layers=layers,
+        tie_word_embeddings=is_tied,
+    )
+    source = convert(model.folder, "f32").rename(tmp_path / "source.gguf")
+    ours, theirs = convert(model.folder, quant), tmp_path / "theirs.gguf"
+    run_peer("llama-quantize", source, theirs, quant, 1)
+    assert_no_worse_than(ours, theirs, source)
+    assert peer_perplexity(ours, text) == pytest.approx(peer_perplexity(theirs, text), rel=0.1)
+
+
+@pytest.mark.parametrize("family", FAMILY_NAMES)
+def test_llama_cpp_runs_each_family_as_it_runs_its_own_file(convert, text, family):
+    ours = peer_perplexity(convert(FAMILIES / family / "hf", "bf16"), text)
+    assert ours == pytest.approx(peer_perplexity(FAMILIES / family / "model.gguf", text), rel=1e-3)
+
+
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 1024}
+
+
+@pytest.mark.parametrize(
+    ("family", "rope", "peer_reads_it"),
+    [
+        ("llama", {"rope_type": "linear", "factor": 4.0}, True),
+        ("llama", YARN | {"attention_factor": 1.6}, True),
+        ("qwen3", YARN | {"mscale": 4.0, "mscale_all_dim": 0.5}, True),
+        ("qwen3", YARN | {"beta_fast": 128, "beta_slow": 32}, False),
+    ],
+)
+def test_rope_settings_give_transformers_perplexity(
+    rung, convert, tmp_path, text, family, rope, peer_reads_it
+):
+    model = Checkpoint(family, tmp_path / "model")
+    model.edit("config.json", rope_parameters=rope | {"rope_theta": 10000.0})
+    expected = pytest.approx(transformers_perplexity(model.folder), rel=2e-3)
+    converted = convert(model.folder, "f32")
+    if peer_reads_it:
+        assert peer_perplexity(converted, text) == expected
+    assert own_perplexity(rung, converted, text) == expected
+
+    model.edit("config.json", rope_parameters=YARN | {"rope_theta": 10000.0})
+    assert transformers_perplexity(model.folder) != expected, "the setting must matter"
+
+
+def test_split_and_merged_files_give_the_same_result(rung, tmp_path, text):
+    whole = FAMILIES / "qwen3" / "model.gguf"
+    options = ["--split-max-tensors", 10, "--no-tensor-first-split"]
+    run_peer("llama-gguf-split", *options, whole, tmp_path / "part")
+    parts = sorted(tmp_path.glob("part-*.gguf"))
+    assert len(parts) == 4
+    run_peer("llama-gguf-split", "--merge", parts[0], tmp_path / "merged.gguf")
+    expected = own_perplexity(rung, whole, text)
+    for model in (parts[0], parts[-1], tmp_path / "merged.gguf"):
+        assert own_perplexity(rung, model, text) == expected
+
+
+def test_q4_k_m_is_within_one_percent_of_llama_quantize(convert, shared_data):
+    ours = convert(SMALL_MODEL, "q4_k_m")
+    theirs = CACHE / "models" / "SmolLM2-135M-Q4_K_M.gguf"
+    assert_no_worse_than(ours, theirs, CACHE / "models" / "SmolLM2-135M-BF16.gguf")
+    perplexity, peer = (
+        peer_perplexity(model, shared_data / "wikitext2.txt", "--chunks", 8, context=512)
+        for model in (ours, theirs)
+    )
+    print(f"perplexity {perplexity} against llama-quantize's {peer}")
+    assert perplexity <= 1.01 * peer
