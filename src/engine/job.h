@@ -4,10 +4,12 @@
 #include <memory>
 #include <optional>
 #include <stop_token>
+#include <string>
 #include <vector>
 
 #include "base/error.h"
 #include "base/token.h"
+#include "engine/constraint.h"
 #include "engine/sampler.h"
 
 namespace rung {
@@ -47,6 +49,10 @@ struct Job {
   int choices = 1;
   /// Set to get logprobs, with this many alternatives.
   std::optional<int> top_logprobs;
+  /// Empty: any token may come.
+  ConstraintFactory make_constraint;
+  /// Jobs share cached prefixes only if this is equal.
+  std::string cache_scope;
   std::stop_token stop;
   std::shared_ptr<JobListener> listener;
 };
