@@ -2,56 +2,19 @@
 
 #include <malloc.h>
 
-#include <algorithm>
 #include <utility>
 
 #include "base/log.h"
 #include "base/units.h"
-#include "base/utf8.h"
 #include "engine/engine.h"
 #include "hub/resolve.h"
-#include "local/answer_writer.h"
-#include "local/prompt_encoder.h"
-#include "local/sampling.h"
+#include "local/job_maker.h"
 #include "model/model.h"
 #include "text/tokenizer.h"
 #include "weights/gguf.h"
 
 namespace rung {
 namespace {
-
-// These bound the work for each token, which every running request waits for.
-constexpr int kMaxChoices = 128;
-constexpr int kMaxStops = 256;
-constexpr int kMaxTopLogprobs = 100;
-
-void check_count(const std::string& parameter, std::int64_t count, int lowest, int highest) {
-  if (count < lowest || count > highest) {
-    throw Error(ErrorKind::kInvalidRequest,
-                fmt::format("{} must be from {} to {}, not {}", parameter, lowest, highest, count),
-                parameter);
-  }
-}
-
-void check_limits(const Request& request) {
-  check_count("n", request.choices, 1, kMaxChoices);
-  check_count("top_logprobs", request.top_logprobs.value_or(0), 0, kMaxTopLogprobs);
-  if (request.max_tokens.value_or(0) < 0) {
-    throw Error(ErrorKind::kInvalidRequest, "max_tokens must not be negative", "max_tokens");
-  }
-  if (request.stop.size() > kMaxStops) {
-    throw Error(
-        ErrorKind::kInvalidRequest,
-        fmt::format("stop has {} strings, and the limit is {}", request.stop.size(), kMaxStops),
-        "stop");
-  }
-  for (const std::string& stop : request.stop) {
-    if (stop.empty() || find_invalid_utf8(stop) != std::string_view::npos) {
-      throw Error(ErrorKind::kInvalidRequest, "a stop string must be valid UTF-8, and not empty",
-                  "stop");
-    }
-  }
-}
 
 int choose_context(int wanted, const ModelSpec& spec) {
   if (wanted > spec.trained_context) {
@@ -77,8 +40,9 @@ struct LocalBackend::Parts {
         spare_bytes((own_budget ? *own_budget : process_budget).free_bytes()),
         context(choose_context(options.context, model.spec())),
         tokenizer(file.metadata()),
-        prompts(file.metadata(), tokenizer, model.spec().vocabulary_size, context),
-        sampling_defaults(read_sampling_defaults(file.metadata())),
+        jobs(
+            file.metadata(), tokenizer,
+            {.backend = name, .vocabulary_size = model.spec().vocabulary_size, .context = context}),
         engine(model, spare_bytes, options.max_queued) {
     if (tokenizer.size() > model.spec().vocabulary_size) {
       fail(ErrorKind::kBadFile,
@@ -97,8 +61,7 @@ struct LocalBackend::Parts {
   std::uint64_t spare_bytes;  // what the weights left of the budget
   int context;
   Tokenizer tokenizer;
-  PromptEncoder prompts;
-  SamplerOptions sampling_defaults;
+  JobMaker jobs;
   Engine engine;  // last, since its thread uses the rest
 };
 
@@ -114,35 +77,10 @@ void LocalBackend::Parts::require_memory_for(int prompt_tokens) const {
 }
 
 void LocalBackend::Parts::start(Request request, const EventSink& sink, std::stop_token stop) {
-  check_limits(request);
-  SamplerOptions sampling =
-      resolve_sampling(request.sampling, sampling_defaults, model.spec().vocabulary_size);
-  std::vector<Token> prompt = prompts.encode(request.prompt);
-  const auto prompt_tokens = static_cast<int>(prompt.size());
-  require_memory_for(prompt_tokens);
-  const bool is_chat = std::holds_alternative<std::vector<Message>>(request.prompt);
-  auto writer = std::make_shared<AnswerWriter>(
-      tokenizer,
-      AnswerOptions{.choices = request.choices,
-                    .prompt_tokens = prompt_tokens,
-                    .stops = std::move(request.stop),
-                    .drops_leading_space = is_chat && tokenizer.adds_space_prefix(),
-                    .receipt = {.backend = name,
-                                .reason = "the request named this model",
-                                .ignored = std::move(request.ignored)}},
-      sink);
-  if (request.max_tokens == 0) {
-    writer->answer_with_nothing();
-    return;
+  if (std::optional<Job> job = jobs.make(std::move(request), sink, std::move(stop))) {
+    require_memory_for(static_cast<int>(job->prompt.size()));
+    engine.submit(std::move(*job));
   }
-  const int room = context - prompt_tokens;
-  engine.submit({.prompt = std::move(prompt),
-                 .sampling = std::move(sampling),
-                 .max_tokens = std::min(request.max_tokens.value_or(room), room),
-                 .choices = request.choices,
-                 .top_logprobs = request.top_logprobs,
-                 .stop = std::move(stop),
-                 .listener = std::move(writer)});
 }
 
 LocalBackend::LocalBackend(const LocalOptions& options, ThreadPool& pool, MemoryBudget& budget) {

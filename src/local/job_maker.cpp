@@ -1,0 +1,101 @@
+#include "local/job_maker.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/utf8.h"
+#include "local/answer_writer.h"
+#include "local/prompt_encoder.h"
+#include "local/sampling.h"
+
+namespace rung {
+namespace {
+
+// These bound the work for each token, which every running request waits for.
+constexpr int kMaxChoices = 128;
+constexpr int kMaxStops = 256;
+constexpr int kMaxTopLogprobs = 100;
+
+void check_count(const std::string& parameter, std::int64_t count, int lowest, int highest) {
+  if (count < lowest || count > highest) {
+    throw Error(ErrorKind::kInvalidRequest,
+                fmt::format("{} must be from {} to {}, not {}", parameter, lowest, highest, count),
+                parameter);
+  }
+}
+
+void check_limits(const Request& request) {
+  check_count("n", request.choices, 1, kMaxChoices);
+  check_count("top_logprobs", request.top_logprobs.value_or(0), 0, kMaxTopLogprobs);
+  if (request.max_tokens.value_or(0) < 0) {
+    throw Error(ErrorKind::kInvalidRequest, "max_tokens must not be negative", "max_tokens");
+  }
+  if (request.stop.size() > kMaxStops) {
+    throw Error(
+        ErrorKind::kInvalidRequest,
+        fmt::format("stop has {} strings, and the limit is {}", request.stop.size(), kMaxStops),
+        "stop");
+  }
+  for (const std::string& stop : request.stop) {
+    if (stop.empty() || find_invalid_utf8(stop) != std::string_view::npos) {
+      throw Error(ErrorKind::kInvalidRequest, "a stop string must be valid UTF-8, and not empty",
+                  "stop");
+    }
+  }
+}
+
+}  // namespace
+
+struct JobMaker::Parts {
+  Parts(const Metadata& metadata, const Tokenizer& model_tokenizer, JobMakerOptions maker_options)
+      : options(std::move(maker_options)),
+        tokenizer(model_tokenizer),
+        prompts(metadata, tokenizer, options.vocabulary_size, options.context),
+        sampling_defaults(read_sampling_defaults(metadata)) {}
+
+  JobMakerOptions options;
+  const Tokenizer& tokenizer;
+  PromptEncoder prompts;
+  SamplerOptions sampling_defaults;
+};
+
+JobMaker::JobMaker(const Metadata& metadata, const Tokenizer& tokenizer, JobMakerOptions options)
+    : parts_(std::make_unique<Parts>(metadata, tokenizer, std::move(options))) {}
+
+JobMaker::~JobMaker() = default;
+
+std::optional<Job> JobMaker::make(Request request, const EventSink& sink,
+                                  std::stop_token stop) const {
+  const JobMakerOptions& options = parts_->options;
+  const Tokenizer& tokenizer = parts_->tokenizer;
+  check_limits(request);
+  SamplerOptions sampling =
+      resolve_sampling(request.sampling, parts_->sampling_defaults, options.vocabulary_size);
+  std::vector<Token> prompt = parts_->prompts.encode(request.prompt);
+  const auto prompt_tokens = static_cast<int>(prompt.size());
+  const bool is_chat = std::holds_alternative<std::vector<Message>>(request.prompt);
+  auto writer = std::make_shared<AnswerWriter>(
+      tokenizer,
+      AnswerOptions{.choices = request.choices,
+                    .prompt_tokens = prompt_tokens,
+                    .stops = std::move(request.stop),
+                    .drops_leading_space = is_chat && tokenizer.adds_space_prefix(),
+                    .receipt = {.backend = options.backend,
+                                .reason = "the request named this model",
+                                .ignored = std::move(request.ignored)}},
+      sink);
+  if (request.max_tokens == 0) {
+    writer->answer_with_nothing();
+    return std::nullopt;
+  }
+  const int room = options.context - prompt_tokens;
+  return Job{.prompt = std::move(prompt),
+             .sampling = std::move(sampling),
+             .max_tokens = std::min(request.max_tokens.value_or(room), room),
+             .choices = request.choices,
+             .top_logprobs = request.top_logprobs,
+             .stop = std::move(stop),
+             .listener = std::move(writer)};
+}
+
+}  // namespace rung
