@@ -12,7 +12,7 @@ readonly PEER_SHA256=0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc132
 readonly PEER_PROGRAMS=(llama-bench llama-completion llama-gguf-split llama-perplexity
   llama-quantize llama-server llama-tokenize)
 readonly TEST_MODELS=(SmolLM2-135M-{BF16,Q8_0,Q4_0,Q4_K_M} SmolLM2-360M-{BF16,Q8_0,Q4_0}
-  SmolLM2-1.7B-{BF16,Q4_0,Q4_K_M})
+  SmolLM2-1.7B-{BF16,Q4_0,Q4_K_M} Granite-1B-A400M-Q4_K_M)
 
 fail() {
   printf 'dev: %s\n' "$1" >&2
@@ -179,18 +179,18 @@ make_peer() (
 
 # --- Model files, made by llama.cpp as users' files are ---
 
-# convert_smollm2 NAME OUTPUT
-convert_smollm2() {
+# convert_from_hub REPOSITORY OUTPUT
+convert_from_hub() {
   local python=$RUNG_DEV_CACHE/reference/bin/python snapshot
   make_venv reference
   make_peer_source
-  snapshot=$("$python" - "HuggingFaceTB/$1-Instruct" <<'EOF'
+  snapshot=$("$python" - "$1" <<'EOF'
 import sys
 from huggingface_hub import snapshot_download
-wanted = ["*.json", "merges.txt", "model.safetensors"]
+wanted = ["*.json", "merges.txt", "model*.safetensors"]
 print(snapshot_download(sys.argv[1], allow_patterns=wanted, ignore_patterns=["*/*"]))
 EOF
-  ) || fail "could not download HuggingFaceTB/$1-Instruct from huggingface.co (see above)."
+  ) || fail "could not download $1 from huggingface.co (see above)."
   "$python" "$RUNG_DEV_CACHE/peer/llama.cpp/convert_hf_to_gguf.py" "$snapshot" \
     --outtype bf16 --outfile "$2"
 }
@@ -205,8 +205,9 @@ make_model() (
   echo "dev: making $file"
   trap 'rm -f "$scratch"' EXIT
   case $name in
-    SmolLM2-*-BF16) convert_smollm2 "${name%-*}" "$scratch" ;;
-    SmolLM2-*)
+    SmolLM2-*-BF16) convert_from_hub "HuggingFaceTB/${name%-*}-Instruct" "$scratch" ;;
+    Granite-*-BF16) convert_from_hub ibm-granite/granite-3.1-1b-a400m-instruct "$scratch" ;;
+    SmolLM2-* | Granite-*)
       make_peer native
       make_model "${name%-*}-BF16"
       "$RUNG_DEV_CACHE/peer/native/bin/llama-quantize" "$models/${name%-*}-BF16.gguf" \
@@ -233,7 +234,8 @@ set_up() {
         make_model "$name"
       done
       ;;
-    SmolLM2-135M-* | SmolLM2-360M-* | SmolLM2-1.7B-* | Qwen3-4B-*-Q4_K_M) make_model "$1" ;;
+    SmolLM2-135M-* | SmolLM2-360M-* | SmolLM2-1.7B-* | Granite-1B-A400M-*) make_model "$1" ;;
+    Qwen3-4B-*-Q4_K_M | Qwen3-30B-A3B-*-Q4_K_M | SmallThinker-4B-shape-Q4_0) make_model "$1" ;;
     *) wrong_call "cannot set up '$1'; choose tools, reference, peer, peer-avx2, models,
 or a model such as SmolLM2-360M-Q8_0 or Qwen3-4B-shape-Q4_K_M." ;;
   esac
