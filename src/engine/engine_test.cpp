@@ -33,8 +33,8 @@ struct Recorder : JobListener {
     return after_token();
   }
 
-  void on_completed(int cached) override {
-    cached_tokens = cached;
+  void on_completed(const JobSavings& savings) override {
+    cached_tokens = savings.cached_tokens;
     end();
   }
 

@@ -23,6 +23,15 @@ struct SampledToken {
   bool is_last = false;
 };
 
+/// What the prefix cache and speculation did for a job, over all of its choices.
+struct JobSavings {
+  /// Tokens of the prompt that did not have to be computed.
+  int cached_tokens = 0;
+  /// Guessed tokens that the model checked, and those of them that it agreed with.
+  int drafted_tokens = 0;
+  int accepted_tokens = 0;
+};
+
 /// Called one call at a time, and after `on_queued` from the engine's thread, so it must not
 /// block. A queued job ends with exactly one `on_completed` or `on_failed`.
 class JobListener {
@@ -34,8 +43,7 @@ class JobListener {
   /// Returns whether the choice should go on.
   virtual bool on_token(const SampledToken& sampled) = 0;
 
-  /// `cached_tokens` of the prompt did not have to be computed.
-  virtual void on_completed(int cached_tokens) = 0;
+  virtual void on_completed(const JobSavings& savings) = 0;
 
   virtual void on_failed(const Error& error) = 0;
 };

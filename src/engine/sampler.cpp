@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "base/error.h"
+
 namespace rung {
 namespace {
 
@@ -94,16 +96,22 @@ void Sampler::apply_bias_and_penalties(const SamplerOptions& options, const Toke
 }
 
 Token Sampler::sample(std::span<const float> logits, const SamplerOptions& options,
-                      const TokenHistory& history, int choice) {
+                      const TokenHistory& history, int choice,
+                      std::span<const std::uint32_t> allowed) {
   scores_.assign(logits);
   apply_bias_and_penalties(options, history);
+  const std::size_t candidates = allowed.empty() ? logits.size() : scores_.keep_only(allowed);
+  if (candidates == 0) {
+    fail(ErrorKind::kInvalidRequest,
+         "the answer cannot go on: the grammar or schema allows no token of this model here");
+  }
   const float maximum = scores_.find_maximum();
   if (options.temperature < kGreedyTemperature) {
     return scores_.best(1).front();
   }
 
   float lowest_score = -kLargestFloat;
-  if (options.top_k > 0 && static_cast<std::size_t>(options.top_k) < logits.size()) {
+  if (options.top_k > 0 && static_cast<std::size_t>(options.top_k) < candidates) {
     lowest_score = scores_.score_at_rank(options.top_k);
   }
   RandomStream random(options.seed, choice, history.generated());

@@ -69,8 +69,10 @@ class Sampler {
  public:
   /// `logits` must be finite. The random draw depends only on the seed, on `choice` and on the
   /// number of tokens generated so far, so sampling a position again gives the same token.
+  /// `allowed` is a TokenMask, or empty for no limit. Throws kInvalidRequest if it allows nothing.
   Token sample(std::span<const float> logits, const SamplerOptions& options,
-               const TokenHistory& history, int choice = 0);
+               const TokenHistory& history, int choice = 0,
+               std::span<const std::uint32_t> allowed = {});
 
   /// Overwrites `result`, and reuses its memory.
   void find_logprobs(std::span<const float> logits, Token chosen, int alternatives,

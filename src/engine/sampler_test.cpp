@@ -10,6 +10,7 @@
 #include <gtest/gtest.h>
 #include <nlohmann/json.hpp>
 
+#include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/units.h"
@@ -184,6 +185,37 @@ TEST(Sampler, ExtremeSettingsLeaveTheBestToken) {
       ASSERT_EQ(sampler.sample(logits, options, history), 2);
     }
   }
+}
+
+TEST(Sampler, AMaskActsAsIfTheOtherTokensWereImpossible) {
+  constexpr std::size_t kSize = 301;
+  Sampler sampler;
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    std::mt19937 random(seed);
+    const std::vector<float> logits = normal_logits(kSize, 3, seed);
+    std::vector<float> without(kSize, -1e30F);
+    std::vector<std::uint32_t> mask(kSize / 32 + 1);
+    mask.back() = ~0U << kSize % 32;
+    for (unsigned count = 1 + random() % (seed % 2 == 0 ? 4 : 900); count > 0; --count) {
+      const std::size_t token = random() % kSize;
+      mask[token / 32] |= 1U << token % 32;
+      without[token] = logits[token];
+    }
+    const SamplerOptions options = {.logit_bias = {{5, 100}},
+                                    .temperature = static_cast<float>(seed % 3),
+                                    .top_k = static_cast<int>(random() % 20),
+                                    .top_p = seed % 5 == 0 ? 0.8F : 1,
+                                    .seed = seed};
+    ASSERT_EQ(sampler.sample(logits, options, TokenHistory(), 0, mask),
+              sampler.sample(without, options, TokenHistory()))
+        << "seed " << seed;
+  }
+}
+
+TEST(Sampler, RefusesAMaskThatAllowsNothing) {
+  const std::vector<std::uint32_t> only_padding = {0, ~0U << 8};
+  EXPECT_THROW(Sampler().sample(normal_logits(40, 1, 1), {}, TokenHistory(), 0, only_padding),
+               Error);
 }
 
 }  // namespace

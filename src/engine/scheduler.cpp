@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/log.h"
 
 namespace rung {
@@ -56,6 +57,7 @@ struct Scheduler::Stream {
   Sequence sequence;
   std::vector<Token> generated;
   TokenHistory history;
+  std::shared_ptr<Constraint> constraint;
   /// It and all younger streams wait until some stream has finished and given its memory back.
   bool is_paused = false;
   /// It was in a batch that failed, and runs alone to show whether it was the cause.
@@ -238,7 +240,16 @@ void Scheduler::sample_choices(StreamHandle stream, std::span<const float> logit
 void Scheduler::sample(Stream& stream, std::span<const float> logits) {
   Task& task = *stream.task;
   const Job& job = task.job;
-  const Token token = sampler_.sample(logits, job.sampling, stream.history, stream.choice);
+  if (job.make_constraint && stream.generated.empty()) {
+    stream.constraint = job.make_constraint();
+  }
+  mask_.resize(divide_up(logits.size(), 32));
+  const bool is_limited = stream.constraint && stream.constraint->fill_mask(mask_);
+  const Token token = sampler_.sample(logits, job.sampling, stream.history, stream.choice,
+                                      is_limited ? TokenMask(mask_) : TokenMask());
+  if (stream.constraint) {
+    stream.constraint->accept(token);
+  }
   stream.generated.push_back(token);
   stream.history.add_generated(token);
   if (job.top_logprobs) {
@@ -339,7 +350,7 @@ void Scheduler::end_task(Task& task, const Error* failure) {
   if (failure != nullptr) {
     task.job.listener->on_failed(*failure);
   } else {
-    task.job.listener->on_completed(task.cached_tokens);
+    task.job.listener->on_completed({.cached_tokens = task.cached_tokens});
   }
 }
 

@@ -63,6 +63,7 @@ class Scheduler {
   std::function<void()> on_job_end_;
   Sampler sampler_;
   Logprobs logprobs_;
+  std::vector<std::uint32_t> mask_;
   Checkpoints checkpoints_;
   std::list<Stream> streams_;  // oldest first
   Batch batch_;

@@ -1,6 +1,7 @@
 #include "engine/scores.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <functional>
@@ -112,6 +113,29 @@ void Scores::assign(std::span<const float> logits) {
 
 std::span<float> Scores::block(std::size_t index) {
   return std::span(values_).subspan(index * kBlockSize, kBlockSize);
+}
+
+std::size_t Scores::keep_only(std::span<const std::uint32_t> mask) {
+  constexpr std::size_t kWordBits = 32;
+  constexpr float kRuledOut = -std::numeric_limits<float>::infinity();
+  RUNG_CHECK(mask.size() == divide_up(size_, kWordBits));
+  std::size_t left = 0;
+  for (std::size_t word = 0; word < mask.size(); ++word) {
+    float* scores = &values_[word * kWordBits];
+    if (mask[word] == 0) {
+      std::fill_n(scores, kWordBits, kRuledOut);
+      continue;
+    }
+    // Bits past the last token may hold anything.
+    const std::size_t tokens = std::min(kWordBits, size_ - word * kWordBits);
+    std::uint32_t banned = ~mask[word] & (~0U >> (kWordBits - tokens));
+    left += tokens;
+    for (; banned != 0; banned &= banned - 1) {
+      scores[std::countr_zero(banned)] = kRuledOut;
+      --left;
+    }
+  }
+  return left;
 }
 
 float Scores::find_maximum() {

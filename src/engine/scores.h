@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -11,7 +12,8 @@ namespace rung {
 
 /// Scores are kept in blocks, each with its maximum and later its total weight, so that most
 /// questions skip most blocks. Use it in this order: `assign`, changes through `at`,
-/// `find_maximum`, ranking, `weigh`, and then picking. Buffers are reused from call to call.
+/// `keep_only`, `find_maximum`, ranking, `weigh`, and then picking. Buffers are reused from call to
+/// call.
 class Scores {
  public:
   /// `logits` must be finite, and not empty.
@@ -19,6 +21,10 @@ class Scores {
 
   /// A token's score, or after `weigh` its weight.
   float& at(Token token) { return values_[token]; }
+
+  /// Rules out each token whose bit in `mask` is clear, and returns how many are left. Nothing may
+  /// then ask for more tokens than that.
+  std::size_t keep_only(std::span<const std::uint32_t> mask);
 
   float find_maximum();
 

@@ -76,8 +76,10 @@ void AnswerWriter::send(int choice, std::string text, bool with_all_logprobs) {
   }
 }
 
-void AnswerWriter::on_completed(int cached_tokens) {
-  options_.receipt.cached_tokens = cached_tokens;
+void AnswerWriter::on_completed(const JobSavings& savings) {
+  options_.receipt.cached_tokens = savings.cached_tokens;
+  options_.receipt.drafted_tokens = savings.drafted_tokens;
+  options_.receipt.accepted_tokens = savings.accepted_tokens;
   sink_(Completed{.prompt_tokens = options_.prompt_tokens,
                   .completion_tokens = completion_tokens_,
                   .receipt = options_.receipt});
@@ -92,7 +94,7 @@ void AnswerWriter::answer_with_nothing() {
   for (int choice = 0; choice < options_.choices; ++choice) {
     sink_(ChoiceFinished{.choice = choice, .reason = FinishReason::kLength});
   }
-  on_completed(0);
+  on_completed({});
 }
 
 }  // namespace rung

@@ -30,7 +30,7 @@ class AnswerWriter : public JobListener {
 
   void on_queued() override;
   bool on_token(const SampledToken& sampled) override;
-  void on_completed(int cached_tokens) override;
+  void on_completed(const JobSavings& savings) override;
   void on_failed(const Error& error) override;
 
   /// Sends a whole answer of no tokens, for a request that allows none.
