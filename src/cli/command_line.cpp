@@ -1,5 +1,6 @@
 #include "cli/command_line.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <cstdio>
@@ -7,6 +8,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/units.h"
@@ -34,6 +36,19 @@ void add_number(CLI::App& app, const std::string& names, Target& target, Bounds<
     target = value;
   };
   app.add_option_function<std::string>(names, parse, help)->type_name("N");
+}
+
+/// CLI11 would only call the word an argument that it did not expect.
+void refuse_unknown_command(const CLI::App& app, std::string_view word) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    names.push_back(command->get_name());
+  }
+  if (!word.starts_with('-') && std::ranges::count(names, word) == 0) {
+    fail(ErrorKind::kUsage,
+         "there is no command \"{}\". Choose one of: {}. `rung --help` says more.", word,
+         ascii::join(names));
+  }
 }
 
 }  // namespace
@@ -104,6 +119,9 @@ Command CommandLine::add(const std::string& name, const std::string& summary) {
 
 int CommandLine::run(int argument_count, char** arguments) {
   try {
+    if (argument_count > 1) {
+      refuse_unknown_command(*app_, arguments[1]);
+    }
     app_->parse(argument_count, arguments);
     if (app_->get_subcommands().empty()) {
       std::fputs(app_->help().c_str(), stderr);
