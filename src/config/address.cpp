@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "config/spelling.h"
+#include "base/ascii.h"
 
 namespace rung {
 
@@ -19,7 +19,7 @@ std::optional<Address> parse_address(std::string_view text) {
     return std::nullopt;
   }
   const std::size_t bracket = has_brackets ? 1 : 0;
-  Address address = {.host = to_lower_case(text.substr(0, host_end).substr(bracket))};
+  Address address = {.host = ascii::lower(text.substr(0, host_end).substr(bracket))};
   if (address.host.find_first_not_of(is_ipv6 ? kIpv6Letters : kNameLetters) != std::string::npos) {
     return std::nullopt;
   }

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "base/ascii.h"
 #include "base/file.h"
 #include "base/units.h"
 #include "config/address.h"
@@ -41,7 +42,7 @@ void read_listen(const Setting& setting, Config& config) {
 }
 
 std::string read_origin(const Setting& setting) {
-  std::string origin = to_lower_case(setting.as_text());
+  std::string origin = ascii::lower(setting.as_text());
   if (origin == "*") {
     return origin;
   }
@@ -87,7 +88,7 @@ std::string locate_model(const std::string& model, const std::filesystem::path& 
 }
 
 void check_name(const Setting& entry) {
-  if (to_lower_case(entry.key()) == kAutoModel) {
+  if (ascii::lower(entry.key()) == kAutoModel) {
     entry.refuse("`auto` is the name that lets rung choose. Pick another.");
   }
   if (entry.key().find('*') != std::string::npos) {
@@ -110,7 +111,7 @@ BackendConfig read_backend(const Setting& entry, const std::filesystem::path& fo
     } else if (key == "ctx") {
       backend.context = setting.as_integer(1, kMaxContext);
     } else if (key == "kv") {
-      const std::string type = to_lower_case(setting.as_text());
+      const std::string type = ascii::lower(setting.as_text());
       if (type != "f16" && type != "q8") {
         setting.fail_expecting("f16 or q8");
       }

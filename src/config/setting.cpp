@@ -4,6 +4,7 @@
 #include <charconv>
 #include <map>
 
+#include "base/ascii.h"
 #include "base/units.h"
 #include "base/utf8.h"
 #include "config/spelling.h"
@@ -73,7 +74,7 @@ const std::string& Setting::as_text() const {
 }
 
 bool Setting::as_bool() const {
-  const std::string word = to_lower_case(node_->scalar);
+  const std::string word = ascii::lower(node_->scalar);
   const bool is_true = word == "true" || word == "yes" || word == "on";
   if (!is_true && word != "false" && word != "no" && word != "off") {
     fail_expecting("true or false");

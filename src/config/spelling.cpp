@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/ascii.h"
+
 namespace rung {
 namespace {
 
@@ -30,24 +32,14 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 
 }  // namespace
 
-std::string to_lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') {
-      letter = static_cast<char>(letter - 'A' + 'a');
-    }
-  }
-  return lower;
-}
-
 std::string nearest_spelling(std::string_view typed, const std::vector<std::string>& names) {
   // The distance takes quadratic time, and no real name is longer.
   constexpr std::size_t kMaxCompared = 128;
-  const std::string wanted = to_lower_case(typed.substr(0, kMaxCompared));
+  const std::string wanted = ascii::lower(typed.substr(0, kMaxCompared));
   std::string nearest;
   std::size_t fewest_edits = std::numeric_limits<std::size_t>::max();
   for (const std::string& name : names) {
-    const std::size_t edits = edit_distance(wanted, to_lower_case(name.substr(0, kMaxCompared)));
+    const std::size_t edits = edit_distance(wanted, ascii::lower(name.substr(0, kMaxCompared)));
     if (edits < fewest_edits) {
       fewest_edits = edits;
       nearest = name;

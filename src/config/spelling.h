@@ -7,9 +7,6 @@
 
 namespace rung {
 
-/// Changes ASCII letters only.
-std::string to_lower_case(std::string_view text);
-
 /// The name that is fewest edits from `typed`, ignoring case. Empty if there are no names.
 std::string nearest_spelling(std::string_view typed, const std::vector<std::string>& names);
 

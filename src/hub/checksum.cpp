@@ -5,10 +5,10 @@
 
 #include <openssl/evp.h>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/units.h"
-#include "hub/ascii.h"
 #include "hub/progress.h"
 
 namespace rung {

@@ -5,7 +5,7 @@
 #include <map>
 #include <utility>
 
-#include "hub/ascii.h"
+#include "base/ascii.h"
 
 namespace rung {
 namespace {

@@ -4,11 +4,11 @@
 //   refs/main                   a commit
 #include "hub/hf_cache.h"
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/units.h"
-#include "hub/ascii.h"
 #include "hub/checksum.h"
 #include "hub/disk.h"
 #include "hub/settings.h"

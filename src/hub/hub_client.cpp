@@ -5,11 +5,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/ascii.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "base/utf8.h"
-#include "hub/ascii.h"
 #include "hub/checksum.h"
 #include "hub/retry.h"
 #include "hub/settings.h"

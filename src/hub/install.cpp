@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "convert/convert.h"
-#include "hub/ascii.h"
 #include "hub/checksum.h"
 #include "hub/fetcher.h"
 #include "hub/progress.h"

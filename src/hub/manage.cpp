@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "hub/ascii.h"
 #include "hub/gguf_names.h"
 #include "hub/install.h"
 #include "hub/model_name.h"

@@ -5,9 +5,9 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "hub/ascii.h"
 #include "hub/settings.h"
 
 namespace rung {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "base/utf8.h"
-#include "hub/ascii.h"
 #include "hub/checksum.h"
 
 namespace rung {

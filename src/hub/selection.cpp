@@ -4,9 +4,9 @@
 #include <array>
 #include <iterator>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "convert/convert.h"
-#include "hub/ascii.h"
 #include "hub/gguf_names.h"
 
 namespace rung {

@@ -3,11 +3,11 @@
 #include <charconv>
 #include <cstdlib>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/units.h"
-#include "hub/ascii.h"
 #include "net/http_client.h"
 
 namespace rung {

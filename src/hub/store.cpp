@@ -7,11 +7,11 @@
 #include <ctime>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/units.h"
-#include "hub/ascii.h"
 #include "hub/checksum.h"
 #include "hub/gguf_names.h"
 #include "hub/settings.h"

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <cstdint>
 #include <cstdlib>
@@ -11,6 +10,8 @@
 #include <new>
 
 #include <curl/curl.h>
+
+#include "base/ascii.h"
 
 namespace rung {
 namespace {
@@ -22,20 +23,6 @@ using HeaderList = std::unique_ptr<curl_slist, void (*)(curl_slist*)>;
 constexpr int kMaxRedirects = 10;
 constexpr std::size_t kMaxOverheadBytes = 256 << 10;
 constexpr long kReceiveBufferBytes = 256 << 10;
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char letter) {
-    return static_cast<char>(std::tolower(letter));
-  });
-  return lower;
-}
-
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
 
 /// The value of the first of these variables that is set and not empty.
 const char* first_variable(std::initializer_list<const char*> names) {
@@ -98,9 +85,9 @@ struct Exchange {
       std::from_chars(code.data(), code.data() + code.size(), response.status);
       response.headers.clear();  // those of a "100 Continue" or "103 Early Hints"
     } else if (const std::size_t colon = line.find(':'); colon != std::string_view::npos) {
-      std::string& value = response.headers[lower_case(line.substr(0, colon))];
+      std::string& value = response.headers[ascii::lower(line.substr(0, colon))];
       value += value.empty() ? "" : ", ";
-      value += trim(line.substr(colon + 1));
+      value += ascii::trim(line.substr(colon + 1));
     }
   }
 
@@ -302,7 +289,7 @@ std::string url_origin(const std::string& url) {
   if (scheme != "http" && scheme != "https") {
     return {};
   }
-  return fmt::format("{}://{}:{}", scheme, lower_case(url_part(parsed, CURLUPART_HOST)),
+  return fmt::format("{}://{}:{}", scheme, ascii::lower(url_part(parsed, CURLUPART_HOST)),
                      url_part(parsed, CURLUPART_PORT, CURLU_DEFAULT_PORT));
 }
 
@@ -331,7 +318,7 @@ std::string escape_url_path(std::string_view path) {
   std::string escaped;
   for (const char letter : path) {
     const auto byte = static_cast<unsigned char>(letter);
-    const bool is_plain = (byte < 0x80 && std::isalnum(byte) != 0) ||
+    const bool is_plain = ascii::is_letter_or_digit(letter) ||
                           std::string_view("-._~/").find(letter) != std::string_view::npos;
     escaped += is_plain ? std::string(1, letter) : fmt::format("%{:02X}", byte);
   }

@@ -4,12 +4,13 @@
 // chunked body that arrives in pieces. The code after the assertion handles that case.
 #define BOOST_DISABLE_ASSERTS
 
-#include <algorithm>
 #include <cctype>
 #include <charconv>
 
 #include <boost/beast/http/basic_parser.hpp>
 #include <fmt/core.h>
+
+#include "base/ascii.h"
 
 namespace rung {
 namespace {
@@ -134,9 +135,7 @@ class HttpParser::Beast final : public http::basic_parser<true> {
     if (is_header_done()) {
       return;  // a trailer, which must not pass for a header
     }
-    std::string key(name);
-    std::ranges::transform(key, key.begin(), [](unsigned char byte) { return std::tolower(byte); });
-    const auto [entry, is_new] = request.headers.try_emplace(std::move(key));
+    const auto [entry, is_new] = request.headers.try_emplace(ascii::lower(name));
     entry->second.append(is_new ? "" : ", ").append(value);
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "config/spelling.h"
 
 namespace rung {
@@ -10,7 +11,7 @@ namespace {
 /// Hugging Face ignores case, and a name with no quant means q8_0.
 std::string canonical_name(std::string_view name) {
   constexpr std::string_view kDefaultQuant = ":q8_0";
-  std::string canonical = to_lower_case(name);
+  std::string canonical = ascii::lower(name);
   if (canonical.ends_with(kDefaultQuant)) {
     canonical.resize(canonical.size() - kDefaultQuant.size());
   }

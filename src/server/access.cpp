@@ -7,8 +7,8 @@
 #include <fmt/core.h>
 
 #include "api/fields.h"
+#include "base/ascii.h"
 #include "config/address.h"
-#include "config/spelling.h"
 
 namespace rung {
 namespace {
@@ -37,7 +37,7 @@ AccessPolicy::AccessPolicy(const Config& config, bool is_loopback)
       hosts_(config.allowed_hosts),
       is_loopback_(is_loopback),
       allows_any_host_(contains(hosts_, "*") || (!is_loopback && hosts_.empty())) {
-  hosts_.push_back(to_lower_case(config.host));
+  hosts_.push_back(ascii::lower(config.host));
 }
 
 std::optional<HttpRefusal> AccessPolicy::check(const HttpRequest& request) const {
@@ -94,7 +94,7 @@ bool AccessPolicy::is_known_host(std::string_view host_header) const {
 }
 
 bool AccessPolicy::is_listed_origin(std::string_view origin) const {
-  return contains(origins_, "*") || contains(origins_, to_lower_case(origin));
+  return contains(origins_, "*") || contains(origins_, ascii::lower(origin));
 }
 
 }  // namespace rung

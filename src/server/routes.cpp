@@ -5,8 +5,8 @@
 #include "api/fields.h"
 #include "api/openai_reply.h"
 #include "api/openai_request.h"
+#include "base/ascii.h"
 #include "base/log.h"
-#include "config/spelling.h"
 #include "server/exchange.h"
 #include "server/responses.h"
 
@@ -118,7 +118,7 @@ void Routes::generate(Decoder decode, HttpRequest request, const Reply& reply) {
   if (!require_method("POST", request, *reply)) {
     return;
   }
-  const std::string encoding = to_lower_case(request.header("content-encoding"));
+  const std::string encoding = ascii::lower(request.header("content-encoding"));
   if (!encoding.empty() && encoding != "identity") {
     send_error(*reply, {415, "unsupported_encoding",
                         fmt::format("rung does not read a Content-Encoding of {}. Send the body "
