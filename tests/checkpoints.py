@@ -12,6 +12,7 @@ FAMILIES = ROOT / "tests" / "fixtures" / "families"
 FAMILY_NAMES = ["llama", "llama3", "mistral", "qwen2", "qwen3", "qwen3-yarn"]
 
 Entry = namedtuple("Entry", "types value")
+Tensor = namedtuple("Tensor", "type data")
 
 
 def read_keys(path):
@@ -25,6 +26,46 @@ def read_tensors(path):
 
 def values_of(tensor):
     return gguf.dequantize(tensor.data, tensor.tensor_type)
+
+
+class GgufCopy:
+    """The keys and tensors of a GGUF file, to change and write again."""
+
+    def __init__(self, path):
+        self.keys = {
+            key: entry for key, entry in read_keys(path).items() if not key.startswith("GGUF.")
+        }
+        self.tensors = {
+            name: Tensor(tensor.tensor_type, tensor.data)
+            for name, tensor in read_tensors(path).items()
+        }
+
+    def set_key(self, key, value):
+        self.keys[key] = Entry([gguf.GGUFValueType.get_type(value)], value)
+
+    def put_nan_in_scales(self, name, rows):
+        """For a type whose blocks start with a 16-bit scale."""
+        data = self.tensors[name].data.copy()
+        data[rows, :2] = np.array([np.nan], np.float16).view(np.uint8)
+        self.tensors[name] = self.tensors[name]._replace(data=data)
+
+    def start_writer(self, path):
+        """A writer that holds the keys, and no tensors yet."""
+        keys = dict(self.keys)
+        writer = gguf.GGUFWriter(path, keys.pop("general.architecture").value)
+        for key, (types, value) in keys.items():
+            writer.add_key_value(key, value, *types)
+        return writer
+
+    def write(self, path):
+        writer = self.start_writer(path)
+        for name, (tensor_type, data) in self.tensors.items():
+            writer.add_tensor(name, data, raw_dtype=tensor_type)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        return path
 
 
 class Checkpoint:

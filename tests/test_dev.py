@@ -1,6 +1,7 @@
 """./dev, copied into a one-file project with its own cache. It never reaches the real apt-get."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -145,8 +146,9 @@ def test_a_half_made_environment_is_made_again(project):
 def test_a_half_made_model_is_not_kept(project):
     (project.cache / "peer" / "llama.cpp").mkdir(parents=True)
     programs, models = project.cache / "peer" / "native" / "bin", project.cache / "models"
-    for name in ("bench", "completion", "gguf-split", "perplexity", "tokenize"):
-        write_script(programs / f"llama-{name}", "")
+    setup = (ROOT / "tools" / "setup.sh").read_text()
+    for name in re.search(r"PEER_PROGRAMS=\(([^)]+)\)", setup)[1].split():
+        write_script(programs / name, "")
     write_script(models / "SmolLM2-135M-BF16.gguf", "")
 
     write_script(programs / "llama-quantize", 'echo half >"$2"; exit 1')

@@ -4,16 +4,21 @@ import json
 import math
 from dataclasses import dataclass, field
 
-import gguf
-import numpy as np
 import openai
 import pytest
+from checkpoints import GgufCopy, read_keys
 from serving import HELLO, Server
 
 WINDOW = 256
 COUNTING = "1, 2, 3, 4, 5,"
 EMOJI = "\N{OCTOPUS}"
 POISONED_WORD = "banana"
+# transformers answers this with one sentence and ends its turn: see fixtures/answers/greedy.json.
+FOLLOW_UP = [
+    {"role": "user", "content": "What is the capital of France?"},
+    {"role": "assistant", "content": "The capital of France is Paris."},
+    {"role": "user", "content": "And of Germany?"},
+]
 
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
@@ -22,37 +27,24 @@ both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "stre
 def model_file(rung, small_model):
     stored = json.loads(rung.run("list", "--json").stdout)["models"]
     [path] = [m["path"] for m in stored if (m["source"], m["quant"]) == (small_model, "q8_0")]
-    return gguf.GGUFReader(path)
+    return path
 
 
 @pytest.fixture(scope="module")
 def token_id(model_file):
     """Ids by their spelling in the vocabulary, where byte 0xE2 is "â" and a space is "Ġ"."""
-    spellings = model_file.fields["tokenizer.ggml.tokens"].contents()
+    spellings = read_keys(model_file)["tokenizer.ggml.tokens"].value
     return {spelling: index for index, spelling in enumerate(spellings)}
 
 
 def write_altered_copy(source, path, tensor_name, rows):
     """Sets the first scale of these Q8_0 rows to NaN. The copy also wants a BOS, and has its own
     output matrix, so that a bad embedding is met only once its token has been generated."""
-    values = {name: (f.contents(), f.types) for name, f in source.fields.items()}
-    values["tokenizer.ggml.add_bos_token"] = (True, [gguf.GGUFValueType.BOOL])
-    writer = gguf.GGUFWriter(path, values.pop("general.architecture")[0])
-    for name, (value, types) in values.items():
-        if not name.startswith("GGUF."):
-            writer.add_key_value(name, value, *types)
-    for tensor in source.tensors:
-        data = tensor.data
-        if tensor.name == "token_embd.weight":
-            writer.add_tensor("output.weight", data, raw_dtype=tensor.tensor_type)
-        if tensor.name == tensor_name:
-            data = data.copy()
-            data[rows, :2] = np.array([np.nan], np.float16).view(np.uint8)
-        writer.add_tensor(tensor.name, data, raw_dtype=tensor.tensor_type)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    copy = GgufCopy(source)
+    copy.set_key("tokenizer.ggml.add_bos_token", True)
+    copy.tensors["output.weight"] = copy.tensors["token_embd.weight"]
+    copy.put_nan_in_scales(tensor_name, rows)
+    copy.write(path)
 
 
 @pytest.fixture(scope="module")
@@ -157,9 +149,8 @@ def test_the_model_given_with_m_is_listed_first(client, small_model):
 
 @both_ways
 def test_it_answers_a_question_and_ends_its_turn(ask, stream):
-    reply = ask(say("What is the capital of France?"), stream=stream, max_tokens=100)
-    assert "Paris" in reply.text
-    assert "<|im_end|>" not in reply.text
+    reply = ask(FOLLOW_UP, stream=stream, max_tokens=100)
+    assert reply.text == "The capital of Germany is Berlin."
     assert reply.choices[0].finish_reason == "stop"
     assert reply.usage.total_tokens == reply.usage.prompt_tokens + reply.usage.completion_tokens
 
@@ -181,11 +172,11 @@ def test_a_stream_joined_equals_the_whole_answer(ask, prompt, options):
 
 def test_the_sdks_own_accumulator_reads_a_stream(ask, client, small_model):
     with client.chat.completions.stream(
-        model=small_model, messages=say("What is the capital of France?"), temperature=0
+        model=small_model, messages=FOLLOW_UP, temperature=0
     ) as stream:
         message = stream.get_final_completion().choices[0].message
     assert message.role == "assistant"
-    assert message.content == ask(say("What is the capital of France?"), max_tokens=100).text
+    assert message.content == ask(FOLLOW_UP, max_tokens=100).text
 
 
 @both_ways
@@ -276,7 +267,7 @@ def test_no_part_of_a_stop_string_is_sent(ask, stream, stop):
 
 
 def test_stop_adds_to_the_end_of_turn(ask):
-    reply = ask(say("What is the capital of France?"), stop="zebra", max_tokens=100)
+    reply = ask(FOLLOW_UP, stop="zebra", max_tokens=100)
     assert reply.choices[0].finish_reason == "stop"
     assert reply.usage.completion_tokens < 100
 
