@@ -10,7 +10,7 @@ pytestmark = pytest.mark.slow
 
 FOLDER = CACHE / "peer" / "llama.cpp" / "models" / "templates"
 TEMPLATES = sorted(FOLDER.glob("*.jinja"))
-# These speech templates call functions that only llama.cpp has, so only errors are compared.
+# These speech templates want lyrics, or names that only llama.cpp has: only errors are compared.
 NEVER_RENDER = {
     "MiniMaxAI-MiniMax-Music3-tts",
     "Zyphra-ZONOS3-Mini-tts",
