@@ -9,7 +9,7 @@ import numpy as np
 from conftest import ROOT
 
 FAMILIES = ROOT / "tests" / "fixtures" / "families"
-FAMILY_NAMES = ["llama", "llama3", "mistral", "qwen2", "qwen3", "qwen3-yarn"]
+FAMILY_NAMES = sorted(path.parent.name for path in FAMILIES.glob("*/model.gguf"))
 
 Entry = namedtuple("Entry", "types value")
 Tensor = namedtuple("Tensor", "type data")

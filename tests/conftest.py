@@ -9,6 +9,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("RUNG_DEV_CACHE", Path.home() / ".cache" / "rung-dev"))
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MIXTURE_MODEL = "ibm-granite/granite-3.1-1b-a400m-instruct"
 
 
 class Rung:

@@ -46,19 +46,37 @@ ConfigFile read_generation_config(const std::filesystem::path& folder) {
   return {is_present(path) ? read_file(path, kMaxConfigBytes) : "{}", path.string()};
 }
 
-Metadata gather_metadata(const std::filesystem::path& folder, const ConfigFile& config,
-                         const SourceModel& model, const QuantMix& mix, std::string_view name) {
-  Metadata metadata = model.metadata;
-  metadata.set("general.type", std::string("model"));
-  metadata.set("general.file_type", mix.file_type);
-  metadata.set("general.quantization_version", kQuantizationVersion);
-  if (!name.empty()) {
-    metadata.set("general.name", std::string(name));
+SourceModel describe_remote_source(std::string_view config_json, std::string_view source) {
+  return describe_source(ConfigFile(config_json, fmt::format("the config.json of {}", source)));
+}
+
+GgufHeader header_of(const SourceModel& model, const QuantMix& mix,
+                     const std::vector<PlannedTensor>& plan) {
+  GgufHeader header = {.metadata = model.metadata};
+  header.metadata.set("general.type", std::string("model"));
+  header.metadata.set("general.file_type", mix.file_type);
+  header.metadata.set("general.quantization_version", kQuantizationVersion);
+  if (!model.rope_factors.empty()) {
+    header.tensors.push_back({.name = "rope_freqs.weight",
+                              .shape = {model.rope_factors.size()},
+                              .bytes = std::span(model.rope_factors).size_bytes()});
   }
-  import_hf_tokenizer(folder, model.vocabulary_size, metadata);
-  import_generation_defaults(read_generation_config(folder), config, model.vocabulary_size,
-                             metadata);
-  return metadata;
+  for (const PlannedTensor& tensor : plan) {
+    header.tensors.push_back(tensor.target);
+  }
+  return header;
+}
+
+std::uint64_t count_source_bytes(const std::vector<PlannedTensor>& plan) {
+  std::uint64_t bytes = 0;
+  for (const PlannedTensor& tensor : plan) {
+    for (const SourceRows& rows : tensor.sources) {
+      const TensorInfo& source = *rows.tensor;
+      bytes += source.shape.size() > 1 ? encoded_bytes(source.type, rows.count * source.shape[0])
+                                       : source.bytes;
+    }
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -68,7 +86,22 @@ std::string canonical_quant(std::string_view name) {
 }
 
 void check_convertible(std::string_view config_json, std::string_view source) {
-  describe_source(ConfigFile(config_json, fmt::format("the config.json of {}", source)));
+  describe_remote_source(config_json, source);
+}
+
+GgufHeader preview_conversion(const std::filesystem::path& folder, std::string_view quant) {
+  const QuantMix& mix = find_quant_mix(quant);
+  const SourceModel model = describe_source(read_config(folder));
+  const SafetensorsFiles files(folder);
+  return header_of(model, mix,
+                   plan_tensors(model, {folder.native(), files.tensors(), &files}, mix));
+}
+
+GgufHeader preview_conversion(std::string_view config_json, std::span<const TensorInfo> tensors,
+                              std::string_view quant, std::string_view source) {
+  const QuantMix& mix = find_quant_mix(quant);
+  const SourceModel model = describe_remote_source(config_json, source);
+  return header_of(model, mix, plan_tensors(model, {source, tensors}, mix));
 }
 
 void convert_model(const std::filesystem::path& folder, const std::filesystem::path& output,
@@ -78,21 +111,21 @@ void convert_model(const std::filesystem::path& folder, const std::filesystem::p
   const ConfigFile config = read_config(folder);
   const SourceModel model = describe_source(config);
   const SafetensorsFiles files(folder);
-  const std::vector<PlannedTensor> plan = plan_tensors(model, files, mix, folder);
+  const std::vector<PlannedTensor> plan =
+      plan_tensors(model, {folder.native(), files.tensors(), &files}, mix);
 
-  std::vector<TensorInfo> targets;
-  if (!model.rope_factors.empty()) {
-    targets.push_back({.name = "rope_freqs.weight", .shape = {model.rope_factors.size()}});
+  GgufHeader header = header_of(model, mix, plan);
+  if (!name.empty()) {
+    header.metadata.set("general.name", std::string(name));
   }
-  std::uint64_t total_bytes = 0;
-  for (const PlannedTensor& tensor : plan) {
-    targets.push_back(tensor.target);
-    total_bytes += tensor.source->bytes;
-  }
-  GgufWriter writer(output, gather_metadata(folder, config, model, mix, name), targets);
+  import_hf_tokenizer(folder, model.vocabulary_size, header.metadata);
+  import_generation_defaults(read_generation_config(folder), config, model.vocabulary_size,
+                             header.metadata);
+  GgufWriter writer(output, header.metadata, header.tensors);
   writer.append(std::as_bytes(std::span(model.rope_factors)));
 
   TensorEncoder encoder(files, folder.string(), pool);
+  const std::uint64_t total_bytes = count_source_bytes(plan);
   std::uint64_t done_bytes = 0;
   for (const PlannedTensor& tensor : plan) {
     encoder.encode(tensor, [&](std::span<const std::byte> rows, std::uint64_t source_bytes) {

@@ -4,10 +4,12 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "base/thread_pool.h"
+#include "weights/gguf_header.h"
 
 namespace rung {
 
@@ -23,6 +25,14 @@ std::string canonical_quant(std::string_view name);
 /// Throws kUnsupported unless `config_json` describes a model that converts, so that a download can
 /// be refused before its weights are fetched. `source` names the model in messages.
 void check_convertible(std::string_view config_json, std::string_view source);
+
+/// The tensors that `convert_model` would write, without their places, and the keys that describe
+/// the architecture. Throws as it would for a config or a list of tensors that does not convert.
+GgufHeader preview_conversion(const std::filesystem::path& folder, std::string_view quant);
+
+/// The same from a config and the headers of its safetensors. `source` names the model in messages.
+GgufHeader preview_conversion(std::string_view config_json, std::span<const TensorInfo> tensors,
+                              std::string_view quant, std::string_view source);
 
 /// Writes `output` whole or not at all, in memory that does not grow with the model. The bytes do
 /// not depend on the number of threads. `name`, if given, is stored as `general.name`.

@@ -6,10 +6,15 @@
 
 namespace rung {
 
+/// Whose way of configuring and storing experts a family follows.
+enum class Mixture { kNone, kMixtral, kGranite, kQwen2, kQwen3, kSmallThinker };
+
 struct SourceFamily {
   std::string_view model_type;    // in config.json
   std::string_view model_class;   // in its `architectures`
   std::string_view architecture;  // in GGUF
+  Mixture mixture = Mixture::kNone;
+  std::string_view feed_forward_key = "intermediate_size";
 
   /// GGUF's llama turns adjacent pairs of a head, where transformers turns its two halves.
   bool interleaves_rope_pairs = false;
@@ -18,11 +23,16 @@ struct SourceFamily {
   /// Whether `attention_bias` and `mlp_bias` may be set.
   bool may_have_biases = false;
   bool norms_queries_and_keys = false;
+  /// Whether `sliding_window` applies, to all layers.
+  bool may_have_window = false;
 
   // What transformers assumes for a key that is absent.
   int default_context = 0;
   int default_head_size = 0;       // zero: the width over the heads
-  int default_sliding_window = 0;  // zero: the family has no window over all its layers
+  int default_sliding_window = 0;  // zero: none
+  double default_rope_base = 10000;
+  double default_epsilon = 1e-6;
+  bool default_ties_output = false;
 };
 
 inline constexpr auto kSourceFamilies = std::to_array<SourceFamily>({
@@ -38,6 +48,7 @@ inline constexpr auto kSourceFamilies = std::to_array<SourceFamily>({
      .architecture = "llama",
      .interleaves_rope_pairs = true,
      .may_have_rope_factors = true,
+     .may_have_window = true,
      .default_context = 131072,
      .default_sliding_window = 4096},
     {.model_type = "qwen2",
@@ -51,6 +62,43 @@ inline constexpr auto kSourceFamilies = std::to_array<SourceFamily>({
      .norms_queries_and_keys = true,
      .default_context = 32768,
      .default_head_size = 128},
+    {.model_type = "mixtral",
+     .model_class = "MixtralForCausalLM",
+     .architecture = "llama",
+     .mixture = Mixture::kMixtral,
+     .interleaves_rope_pairs = true,
+     .may_have_rope_factors = true,
+     .may_have_window = true,
+     .default_context = 131072,
+     .default_rope_base = 1e6,
+     .default_epsilon = 1e-5},
+    {.model_type = "granitemoe",
+     .model_class = "GraniteMoeForCausalLM",
+     .architecture = "granitemoe",
+     .mixture = Mixture::kGranite,
+     .interleaves_rope_pairs = true,
+     .default_context = 2048},
+    {.model_type = "qwen2_moe",
+     .model_class = "Qwen2MoeForCausalLM",
+     .architecture = "qwen2moe",
+     .mixture = Mixture::kQwen2,
+     .has_qkv_biases = true,
+     .default_context = 32768},
+    {.model_type = "qwen3_moe",
+     .model_class = "Qwen3MoeForCausalLM",
+     .architecture = "qwen3moe",
+     .mixture = Mixture::kQwen3,
+     .norms_queries_and_keys = true,
+     .default_context = 32768},
+    {.model_type = "smallthinker",
+     .model_class = "SmallThinkerForCausalLM",
+     .architecture = "smallthinker",
+     .mixture = Mixture::kSmallThinker,
+     .feed_forward_key = "moe_ffn_hidden_size",
+     .default_context = 131072,
+     .default_head_size = 128,
+     .default_rope_base = 1e6,
+     .default_ties_output = true},
 });
 
 }  // namespace rung

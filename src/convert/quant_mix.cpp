@@ -37,6 +37,17 @@ TensorType preferred_type(const QuantMix& mix, const SourceModel& model, MatrixR
       type_info(usual).block_values == 1) {
     return usual;
   }
+  // Beside Mixtral's eight experts, attention is a small share. The rule goes by the count alone.
+  const bool has_eight_experts = model.experts == 8;
+  if (role == MatrixRole::kAttentionOutput) {
+    return has_eight_experts && usual == TensorType::kQ4_K ? TensorType::kQ5_K : usual;
+  }
+  if (role == MatrixRole::kAttentionKeys) {
+    return has_eight_experts ? TensorType::kQ8_0 : usual;
+  }
+  if (role == MatrixRole::kAttentionValues && has_eight_experts) {
+    return TensorType::kQ8_0;
+  }
   if (role == MatrixRole::kOutput ||
       (mix.protects_sensitive_layers && is_sensitive(layer, model.layers))) {
     return TensorType::kQ6_K;

@@ -24,7 +24,9 @@ const QuantMix& find_quant_mix(std::string_view name);
 enum class MatrixRole {
   kOrdinary,
   kOutput,  // also an embedding that serves as the output
+  kAttentionKeys,
   kAttentionValues,
+  kAttentionOutput,
   kFeedForwardDown,
 };
 

@@ -7,7 +7,6 @@
 namespace rung {
 namespace {
 
-constexpr double kDefaultBase = 10000;
 constexpr double kMaxBase = 1e15;
 constexpr double kMinFactor = 1e-3;
 constexpr double kMaxFactor = 1e6;
@@ -129,9 +128,10 @@ void read_rope_settings(const ConfigFile& config, SourceModel& model) {
   if (!base && parameters) {
     base = parameters->find_number("rope_theta", 1, kMaxBase);
   }
-  model.set("rope.freq_base", static_cast<float>(base.value_or(kDefaultBase)));
+  const double chosen_base = base.value_or(model.family.default_rope_base);
+  model.set("rope.freq_base", static_cast<float>(chosen_base));
   if (rope) {
-    read_scaling(config, *rope, base.value_or(kDefaultBase), model);
+    read_scaling(config, *rope, chosen_base, model);
   }
 }
 

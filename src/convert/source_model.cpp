@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "convert/expert_settings.h"
 #include "convert/rope_settings.h"
 
 namespace rung {
@@ -13,7 +14,6 @@ namespace {
 
 // Several times the largest published models.
 constexpr int kMaxLayers = 1024;
-constexpr int kMaxWidth = 1 << 18;
 constexpr int kMaxHeads = 1024;
 constexpr int kMaxHeadSize = 1024;
 constexpr int kMaxVocabulary = 1 << 22;
@@ -21,6 +21,11 @@ constexpr int kMaxVocabulary = 1 << 22;
 const SourceFamily& find_family(const ConfigFile& config) {
   const std::string model_type = config.find_string("model_type").value_or("");
   const auto* family = std::ranges::find(kSourceFamilies, model_type, &SourceFamily::model_type);
+  const std::vector<std::string> classes = config.find_strings("architectures");
+  // A model that brings its own code, as SmallThinker does, need not state a type.
+  if (model_type.empty() && !classes.empty()) {
+    family = std::ranges::find(kSourceFamilies, classes.front(), &SourceFamily::model_class);
+  }
   if (family == kSourceFamilies.end()) {
     std::string known;
     for (const SourceFamily& other : kSourceFamilies) {
@@ -31,7 +36,7 @@ const SourceFamily& find_family(const ConfigFile& config) {
                   fmt::format("converts only these families: {}. Choose a model of one", known));
   }
   const std::string expected(family->model_class);
-  for (const std::string& model_class : config.find_strings("architectures")) {
+  for (const std::string& model_class : classes) {
     // The first conversions of Llama spell it LLaMA.
     if (strcasecmp(model_class.c_str(), expected.c_str()) != 0) {
       config.refuse("architectures",
@@ -41,7 +46,7 @@ const SourceFamily& find_family(const ConfigFile& config) {
   return *family;
 }
 
-void refuse_other_computations(const ConfigFile& config) {
+void refuse_other_computations(const ConfigFile& config, const SourceFamily& family) {
   // The second name is MLX's.
   for (const std::string_view key : {"quantization_config", "quantization"}) {
     if (config.has(key)) {
@@ -49,7 +54,8 @@ void refuse_other_computations(const ConfigFile& config) {
     }
   }
   const std::string activation = config.find_string("hidden_act").value_or("silu");
-  if (activation != "silu" && activation != "swish") {
+  // SmallThinker's ReLU is in its code, which does not read this key.
+  if (activation != "silu" && activation != "swish" && family.mixture != Mixture::kSmallThinker) {
     config.refuse("hidden_act", "implements only silu");
   }
   if (!config.find_bool("is_causal").value_or(true)) {
@@ -62,8 +68,8 @@ void refuse_other_computations(const ConfigFile& config) {
 
 void read_sizes(const ConfigFile& config, SourceModel& model) {
   model.layers = config.get_integer("num_hidden_layers", 1, kMaxLayers);
-  model.width = config.get_integer("hidden_size", 1, kMaxWidth);
-  model.feed_forward_width = config.get_integer("intermediate_size", 1, kMaxWidth);
+  model.width = config.get_integer("hidden_size", 1, kMaxSourceWidth);
+  model.feed_forward_width = config.get_integer(model.family.feed_forward_key, 1, kMaxSourceWidth);
   model.vocabulary_size = config.get_integer("vocab_size", 1, kMaxVocabulary);
   model.context = config.find_integer("max_position_embeddings", 1, kMaxSourceContext)
                       .value_or(model.family.default_context);
@@ -92,9 +98,11 @@ bool read_bias_switch(const ConfigFile& config, const SourceFamily& family, std:
 
 void read_sliding_window(const ConfigFile& config, SourceModel& model) {
   int window = 0;
-  if (model.family.default_sliding_window > 0 && !config.is_null("sliding_window")) {
+  if (model.family.may_have_window && !config.is_null("sliding_window")) {
     window = config.find_integer("sliding_window", 1, kMaxSourceContext)
                  .value_or(model.family.default_sliding_window);
+  }
+  if (window > 0) {
     model.set("attention.sliding_window", static_cast<std::uint32_t>(window));
   }
   constexpr std::string_view kLimit = "implements a sliding window only on all layers of Mistral";
@@ -134,16 +142,19 @@ void SourceModel::set(std::string_view key, MetadataValue value) {
 
 SourceModel describe_source(const ConfigFile& config) {
   SourceModel model = {.family = find_family(config), .metadata = Metadata(config.source())};
-  refuse_other_computations(config);
+  refuse_other_computations(config, model.family);
   read_sizes(config, model);
-  model.ties_output = config.find_bool("tie_word_embeddings").value_or(false);
+  model.ties_output =
+      config.find_bool("tie_word_embeddings").value_or(model.family.default_ties_output);
   model.has_attention_biases = read_bias_switch(config, model.family, "attention_bias");
   model.has_feed_forward_biases = read_bias_switch(config, model.family, "mlp_bias");
+  read_expert_settings(config, model);
   read_sliding_window(config, model);
   read_rope_settings(config, model);
 
   model.metadata.set("general.architecture", std::string(model.family.architecture));
-  const double epsilon = config.find_number("rms_norm_eps", 0, 1).value_or(1e-6);
+  const double epsilon =
+      config.find_number("rms_norm_eps", 0, 1).value_or(model.family.default_epsilon);
   model.set("attention.layer_norm_rms_epsilon", static_cast<float>(epsilon));
   write_sizes(model);
   return model;

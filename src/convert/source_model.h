@@ -13,6 +13,7 @@
 namespace rung {
 
 inline constexpr int kMaxSourceContext = 1 << 30;
+inline constexpr int kMaxSourceWidth = 1 << 18;
 
 struct SourceModel {
   SourceFamily family;
@@ -24,6 +25,9 @@ struct SourceModel {
   int head_size = 0;
   int vocabulary_size = 0;
   int context = 0;
+  int experts = 0;  // in each layer; zero in a dense model
+  int expert_width = 0;
+  int shared_expert_width = 0;
   bool ties_output = false;
   bool has_attention_biases = false;  // on all four projections
   bool has_feed_forward_biases = false;

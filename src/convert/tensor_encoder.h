@@ -31,9 +31,10 @@ class TensorEncoder {
     std::vector<float> values;
   };
 
-  void read_rows(const PlannedTensor& tensor, std::uint64_t first_row, std::uint64_t rows,
-                 Scratch& scratch) const;
-  void check_range(const PlannedTensor& tensor, std::span<const float> values) const;
+  void encode_rows(const PlannedTensor& tensor, const SourceRows& rows, const Sink& sink);
+  void read_rows(const SourceRows& rows, int interleaved_head_size, Scratch& scratch) const;
+  void check_range(const TensorInfo& source, TensorType target_type,
+                   std::span<const float> values) const;
 
   const TensorFiles& files_;
   std::string source_name_;

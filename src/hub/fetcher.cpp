@@ -1,6 +1,8 @@
 #include "hub/fetcher.h"
 
+#include <algorithm>
 #include <map>
+#include <memory>
 #include <utility>
 
 #include "base/file.h"
@@ -20,6 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kMaxTriesWithoutProgress = 6;
+constexpr std::uint64_t kFirstRangeBytes = 64 * kKiB;
 constexpr std::size_t kPathKeyDigits = 16;
 constexpr std::string_view kPartialExtension = ".part";
 
@@ -28,7 +31,7 @@ std::string path_key(const RepositoryFile& file) {
   return sha256(file.path).substr(0, kPathKeyDigits);
 }
 
-/// Thrown to stop a server that sends more than the file's size.
+/// Thrown to stop a server that sends more than the file's size, or than was asked for.
 struct TooManyBytes {};
 
 }  // namespace
@@ -158,6 +161,51 @@ std::string Fetcher::read(const RepositoryFile& file) {
     download(file, progress);
   }
   return read_file(cached.value_or(partial_path(file)), kMaxBytes);
+}
+
+ByteSource Fetcher::open_start(const RepositoryFile& file) {
+  const std::string name = fmt::format("{}/{}", repository_.id, file.path);
+  if (repository_.is_offline) {
+    const auto cached = std::make_shared<InputFile>(find_cached(file).value_or(""));
+    return {name, cached->size(), std::bind_front(&InputFile::read_at, cached)};
+  }
+  const auto start = std::make_shared<std::string>();
+  const auto read_at = [this, file, start](std::uint64_t offset, std::span<std::byte> destination) {
+    const std::uint64_t end = offset + destination.size();
+    if (end > start->size()) {
+      // Doubling keeps a header of many megabytes to a few requests.
+      const auto wanted = std::max<std::uint64_t>({end, 2 * start->size(), kFirstRangeBytes});
+      extend_start(file, std::min(wanted, file.size), *start);
+    }
+    std::ranges::copy(std::as_bytes(std::span(*start)).subspan(offset, destination.size()),
+                      destination.begin());
+  };
+  return {name, file.size, read_at};
+}
+
+void Fetcher::extend_start(const RepositoryFile& file, std::uint64_t end, std::string& start) {
+  const auto take = [&](std::uint64_t position, std::string_view piece) {
+    const bool is_past_end = position + piece.size() > end;
+    piece.remove_prefix(std::min<std::uint64_t>(start.size() - position, piece.size()));
+    start += piece.substr(0, end - start.size());
+    if (is_past_end) {
+      throw TooManyBytes();
+    }
+  };
+  for (Retries retries(kMaxTriesWithoutProgress); start.size() < end;) {
+    try {
+      hub_->download(repository_, file, start.size(), take, end);
+      if (start.size() < end) {
+        throw TransportError("the hub ended the file early.", true);
+      }
+    } catch (const TooManyBytes&) {
+      return;
+    } catch (const TransportError& error) {
+      if (start.size() < end && !retries.wait_after(error)) {
+        throw;
+      }
+    }
+  }
 }
 
 void Fetcher::discard(std::span<const RepositoryFile> files) const {

@@ -10,6 +10,7 @@
 
 #include "hub/hub_client.h"
 #include "hub/repository.h"
+#include "weights/byte_source.h"
 
 namespace rung {
 
@@ -47,6 +48,10 @@ class Fetcher {
   /// Fetches one small file, with no progress bar, and reads it.
   std::string read(const RepositoryFile& file);
 
+  /// For parsing a header: keeps in memory as much of the file's start as has been read, and
+  /// fetches more on demand. No hash can check a part of a file. It must not outlive this object.
+  ByteSource open_start(const RepositoryFile& file);
+
   /// Deletes the downloads of these files.
   void discard(std::span<const RepositoryFile> files) const;
 
@@ -58,6 +63,7 @@ class Fetcher {
   void drop_stale_downloads(std::span<const RepositoryFile> wanted) const;
   void download(const RepositoryFile& file, Progress& progress);
   void receive(const RepositoryFile& file, PartialFile& partial, Progress& progress);
+  void extend_start(const RepositoryFile& file, std::uint64_t end, std::string& start);
 
   std::filesystem::path work_folder_;
   std::optional<HubClient> hub_;

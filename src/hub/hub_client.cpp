@@ -307,10 +307,12 @@ void HubClient::identify(const Repository& repository, RepositoryFile& file) {
 }
 
 void HubClient::download(const Repository& repository, const RepositoryFile& file,
-                         std::uint64_t offset, const FileSink& sink) {
+                         std::uint64_t offset, const FileSink& sink,
+                         std::optional<std::uint64_t> end) {
   HttpClient::Request request = request_for(file_url(repository, file));
-  if (offset > 0) {
-    request.headers.emplace_back("Range", fmt::format("bytes={}-", offset));
+  if (offset > 0 || end) {
+    const std::string last = end ? std::to_string(*end - 1) : "";
+    request.headers.emplace_back("Range", fmt::format("bytes={}-{}", offset, last));
   }
   std::optional<std::uint64_t> position;
   const Response response = http_.send(request, [&](const Response& head, std::string_view piece) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -25,9 +26,10 @@ class HubClient {
   /// Asks for the hash and size of a file that was listed without them.
   void identify(const Repository& repository, RepositoryFile& file);
 
-  /// Tries once to fetch `file` from `offset` on. A server may start from an earlier position.
+  /// Tries once to fetch `file` from `offset` on, or only as far as `end`. A server may start from
+  /// an earlier position, and go on to a later one.
   void download(const Repository& repository, const RepositoryFile& file, std::uint64_t offset,
-                const FileSink& sink);
+                const FileSink& sink, std::optional<std::uint64_t> end = {});
 
  private:
   HttpClient::Request request_for(std::string url) const;

@@ -48,11 +48,11 @@ StoredModel check_or_install(const StoreSection& section, const ModelName& name,
   return install_from_hub(section, name.quant, std::nullopt, pool);
 }
 
+}  // namespace
+
 std::string folder_name(const fs::path& folder) {
   return (fs::absolute(folder) / "").lexically_normal().parent_path().filename().string();
 }
-
-}  // namespace
 
 ResolvedModel resolve_model(std::string_view model, ThreadPool& pool) {
   const ModelName name = parse_model_name(model);

@@ -16,6 +16,9 @@ struct ResolvedModel {
   std::filesystem::path path;
 };
 
+/// The name of a folder's model, however the path is spelled.
+std::string folder_name(const std::filesystem::path& folder);
+
 /// `model` is a .gguf file, a Hugging Face folder, or `owner/repo[:quant]`. Downloads and converts
 /// whatever the store lacks, with progress on standard error. A stored model needs no network.
 /// One that has been written to since it was stored is hashed again, and refused if it is corrupt.

@@ -22,31 +22,6 @@ namespace fs = std::filesystem;
 
 using Files = std::vector<RepositoryFile>;
 
-/// Drops the safetensors that the index does not name: some repositories hold the weights twice.
-void keep_indexed_shards(Fetcher& fetcher, Files& files) {
-  const RepositoryFile* index_file = find_file(files, kShardIndexFile);
-  if (index_file == nullptr) {
-    return;
-  }
-  const std::string what = fmt::format("{} of {}", kShardIndexFile, fetcher.repository().id);
-  const Json index = parse_json(fetcher.read(*index_file), what, ErrorKind::kBadFile);
-  const auto weight_map = index.find("weight_map");
-  if (weight_map == index.end() || !weight_map->is_object() || weight_map->empty()) {
-    fail(ErrorKind::kBadFile, "{} has no weight_map", what);
-  }
-  std::set<std::string> shards;
-  for (const Json& shard : *weight_map) {
-    const std::string path = shard.is_string() ? shard.get<std::string>() : "";
-    if (shards.insert(path).second && (!is_safetensors(path) || !find_file(files, path))) {
-      fail(ErrorKind::kBadFile, "{} names the shard {}, which is not in the {}", what,
-           dump_json(shard), fetcher.repository().is_offline ? "Hugging Face cache" : "repository");
-    }
-  }
-  std::erase_if(files, [&shards](const RepositoryFile& file) {
-    return is_safetensors(file.path) && !shards.contains(file.path);
-  });
-}
-
 /// A little under the true size, so that a model which fits is not refused.
 std::uint64_t estimate_converted_bytes(const Files& files, std::string_view config,
                                        std::string_view quant) {
@@ -86,7 +61,9 @@ fs::path assemble_folder(Fetcher& fetcher, Files files, std::string_view stored_
   const std::string config = fetcher.read(*find_file(files, kConfigFile));
   try {
     check_convertible(config, id);
-    keep_indexed_shards(fetcher, files);
+    if (const RepositoryFile* index = find_file(files, kShardIndexFile)) {
+      keep_indexed_shards(fetcher.repository(), fetcher.read(*index), files);
+    }
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kUnsupported || error.kind() == ErrorKind::kBadFile) {
       fetcher.discard(files);  // no later try will need them
@@ -117,6 +94,26 @@ void clean_up(const Fetcher& fetcher, const Files& files) {
 }
 
 }  // namespace
+
+void keep_indexed_shards(const Repository& repository, std::string_view index_json, Files& files) {
+  const std::string what = fmt::format("{} of {}", kShardIndexFile, repository.id);
+  const Json index = parse_json(index_json, what, ErrorKind::kBadFile);
+  const auto weight_map = index.find("weight_map");
+  if (weight_map == index.end() || !weight_map->is_object() || weight_map->empty()) {
+    fail(ErrorKind::kBadFile, "{} has no weight_map", what);
+  }
+  std::set<std::string> shards;
+  for (const Json& shard : *weight_map) {
+    const std::string path = shard.is_string() ? shard.get<std::string>() : "";
+    if (shards.insert(path).second && (!is_safetensors(path) || !find_file(files, path))) {
+      fail(ErrorKind::kBadFile, "{} names the shard {}, which is not in the {}", what,
+           dump_json(shard), repository.is_offline ? "Hugging Face cache" : "repository");
+    }
+  }
+  std::erase_if(files, [&shards](const RepositoryFile& file) {
+    return is_safetensors(file.path) && !shards.contains(file.path);
+  });
+}
 
 SafetensorsFolder::SafetensorsFolder(fs::path path, std::function<void()> clean_up)
     : path_(std::move(path)), clean_up_(std::move(clean_up)) {}

@@ -28,6 +28,10 @@ class SafetensorsFolder {
   std::function<void()> clean_up_;
 };
 
+/// Drops the safetensors that the index does not name: some repositories hold the weights twice.
+void keep_indexed_shards(const Repository& repository, std::string_view index_json,
+                         std::vector<RepositoryFile>& files);
+
 /// `model` is a folder, which is used in place, or `owner/repo`.
 SafetensorsFolder fetch_safetensors_folder(std::string_view model);
 

@@ -51,12 +51,12 @@ void fail_as_inconsistent(const std::filesystem::path& path, std::string_view fa
   fail(ErrorKind::kBadFile, "{} is inconsistent: {}. {}", path.string(), fault, kRepair);
 }
 
-void fail_as_cut_short(const InputFile& file, std::string_view what, std::uint64_t end) {
+void fail_as_cut_short(const ByteSource& file, std::string_view what, std::uint64_t end) {
   fail(ErrorKind::kBadFile, "{} is cut short: {} ends at byte {} but the file has {}. {}",
        file.path().string(), what, format_count(end), format_count(file.size()), kRepair);
 }
 
-void fail_as_other_format(const InputFile& file, std::string_view format) {
+void fail_as_other_format(const ByteSource& file, std::string_view format) {
   const std::string path = file.path().string();
   if (file.size() == 0) {
     fail(ErrorKind::kBadFile, "{} is empty. {}", path, kRepair);
@@ -78,7 +78,7 @@ void fail_as_other_format(const InputFile& file, std::string_view format) {
        kRepair);
 }
 
-std::uint64_t count_values(const InputFile& file, const TensorInfo& tensor) {
+std::uint64_t count_values(const ByteSource& file, const TensorInfo& tensor) {
   std::uint64_t values = 1;
   for (const std::uint64_t length : tensor.shape) {
     if (length > kMaxTensorValues / std::max<std::uint64_t>(values, 1)) {
@@ -90,7 +90,7 @@ std::uint64_t count_values(const InputFile& file, const TensorInfo& tensor) {
   return values;
 }
 
-void check_tensor_places(const InputFile& file, std::span<const TensorInfo> tensors) {
+void check_tensor_places(const ByteSource& file, std::span<const TensorInfo> tensors) {
   std::vector<const TensorInfo*> in_file_order;
   in_file_order.reserve(tensors.size());
   for (const TensorInfo& tensor : tensors) {

@@ -21,9 +21,9 @@ constexpr std::uint64_t kReadAheadBytes = 128 * kKiB;
 /// Reads a file's header from its start, in large pieces, and never past the file or the limit.
 class Cursor {
  public:
-  explicit Cursor(const InputFile& file) : file_(file) {}
+  explicit Cursor(const ByteSource& file) : file_(file) {}
 
-  const InputFile& file() const { return file_; }
+  const ByteSource& file() const { return file_; }
   std::uint64_t position() const { return position_; }
 
   [[noreturn]] void fail_on(std::string_view fault) const {
@@ -70,14 +70,14 @@ class Cursor {
     unread_ = buffer_;
   }
 
-  const InputFile& file_;
+  const ByteSource& file_;
   std::string buffer_;
   std::string_view unread_;
   std::uint64_t position_ = 0;
 };
 
 void check_magic_and_version(Cursor& cursor) {
-  const InputFile& file = cursor.file();
+  const ByteSource& file = cursor.file();
   if (file.size() < kGgufMagic.size() || cursor.read_bytes(kGgufMagic.size()) != kGgufMagic) {
     fail_as_other_format(file, "GGUF");
   }
@@ -274,7 +274,7 @@ void place_tensors(const Cursor& cursor, GgufHeader& header) {
 
 }  // namespace
 
-GgufHeader read_gguf_header(const InputFile& file) {
+GgufHeader read_gguf_header(const ByteSource& file) {
   Cursor cursor(file);
   check_magic_and_version(cursor);
   const std::uint64_t tensor_count = read_entry_count(cursor, "tensors");

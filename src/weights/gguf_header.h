@@ -3,9 +3,9 @@
 
 #include <vector>
 
-#include "base/file.h"
 #include "base/metadata.h"
 #include "base/units.h"
+#include "weights/byte_source.h"
 #include "weights/tensor_info.h"
 
 namespace rung {
@@ -23,6 +23,6 @@ struct GgufHeader {
 
 /// Lists of booleans become lists of integers, and lists of doubles lists of floats. A list of
 /// lists, which no model uses, is passed over.
-GgufHeader read_gguf_header(const InputFile& file);
+GgufHeader read_gguf_header(const ByteSource& file);
 
 }  // namespace rung

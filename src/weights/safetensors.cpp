@@ -18,7 +18,7 @@ namespace {
 constexpr std::uint64_t kLengthBytes = sizeof(std::uint64_t);
 
 /// The file opens with the length of its JSON header, and the data follows that header.
-std::string read_header_text(const InputFile& file) {
+std::string read_header_text(const ByteSource& file) {
   std::uint64_t length = 0;
   if (file.size() >= kLengthBytes) {
     file.read_at(0, std::as_writable_bytes(std::span(&length, 1)));
@@ -39,12 +39,12 @@ std::string read_header_text(const InputFile& file) {
   return text;
 }
 
-[[noreturn]] void fail_on_field(const InputFile& file, std::string_view name, const char* field) {
+[[noreturn]] void fail_on_field(const ByteSource& file, std::string_view name, const char* field) {
   fail_as_inconsistent(file.path(),
                        fmt::format("tensor {} has no valid {}", printable(name), field));
 }
 
-std::vector<std::uint64_t> read_counts(const InputFile& file, std::string_view name,
+std::vector<std::uint64_t> read_counts(const ByteSource& file, std::string_view name,
                                        const Json& entry, const char* field) {
   const auto list = entry.find(field);
   if (list == entry.end() || !list->is_array() ||
@@ -54,7 +54,7 @@ std::vector<std::uint64_t> read_counts(const InputFile& file, std::string_view n
   return list->get<std::vector<std::uint64_t>>();
 }
 
-TensorType read_type(const InputFile& file, std::string_view name, const Json& entry) {
+TensorType read_type(const ByteSource& file, std::string_view name, const Json& entry) {
   const auto field = entry.find("dtype");
   if (field == entry.end() || !field->is_string()) {
     fail_on_field(file, name, "dtype");
@@ -71,7 +71,7 @@ TensorType read_type(const InputFile& file, std::string_view name, const Json& e
        file.path().string(), printable(name), printable(type_name));
 }
 
-TensorInfo read_tensor_info(const InputFile& file, const std::string& name, const Json& entry,
+TensorInfo read_tensor_info(const ByteSource& file, const std::string& name, const Json& entry,
                             std::uint64_t data_start) {
   TensorInfo tensor = {.name = name,
                        .type = read_type(file, name, entry),
@@ -103,7 +103,7 @@ bool has_entry(const std::filesystem::path& path) {
 
 }  // namespace
 
-std::vector<TensorInfo> read_safetensors_header(const InputFile& file) {
+std::vector<TensorInfo> read_safetensors_header(const ByteSource& file) {
   const std::string text = read_header_text(file);
   const Json header =
       parse_json(text, "the header of " + file.path().string(), ErrorKind::kBadFile);

@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <vector>
 
-#include "base/file.h"
 #include "base/units.h"
+#include "weights/byte_source.h"
 #include "weights/tensor_files.h"
 
 namespace rung {
@@ -16,7 +16,7 @@ inline constexpr std::uint64_t kMaxSafetensorsJsonBytes = 32 * kMiB;
 
 /// Shapes are turned innermost first. Throws kBadFile, or kUnsupported for a type other than F32,
 /// F16 and BF16.
-std::vector<TensorInfo> read_safetensors_header(const InputFile& file);
+std::vector<TensorInfo> read_safetensors_header(const ByteSource& file);
 
 /// Reads `model.safetensors`, or else the shards that `model.safetensors.index.json` names.
 class SafetensorsFiles : public TensorFiles {

@@ -221,6 +221,7 @@ class ScriptedHub:
     def serve(self, request, data):
         if "range" not in request.headers or not self.honours_range:
             return Answer(body=data)
-        start = int(request.headers["range"].removeprefix("bytes=").removesuffix("-"))
-        span = f"bytes {start}-{len(data) - 1}/{len(data)}"
-        return Answer(206, data[start:], {"Content-Range": span})
+        first, last = request.headers["range"].removeprefix("bytes=").split("-")
+        start, end = int(first), min(int(last or len(data)) + 1, len(data))
+        span = f"bytes {start}-{end - 1}/{len(data)}"
+        return Answer(206, data[start:end], {"Content-Range": span})

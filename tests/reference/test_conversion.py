@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 from checkpoints import FAMILIES, FAMILY_NAMES, Checkpoint, read_keys, read_tensors, values_of
-from conftest import CACHE, SMALL_MODEL
+from conftest import CACHE, MIXTURE_MODEL, SMALL_MODEL
 
 pytestmark = pytest.mark.slow
 
@@ -102,6 +102,47 @@ def test_each_type_matches_llama_quantize_and_loads(
     assert peer_perplexity(ours, text) == pytest.approx(peer_perplexity(theirs, text), rel=0.1)
 
 
+def make_mixture(family, folder, layers, experts):
+    """A fixture's config, wide enough for K types, as transformers saves it in both layouts."""
+    import transformers
+
+    model = Checkpoint(family, folder / "published")
+    (model.folder / "model.safetensors").unlink()
+    config = json.loads((model.folder / "config.json").read_text())
+    changes = {key: 256 for key in config if key.endswith(("hidden_size", "intermediate_size"))}
+    changes |= {key: experts for key in ("num_experts", "num_local_experts") if key in config}
+    model.edit("config.json", **changes, head_dim=None, num_hidden_layers=layers, layer_types=None)
+    config = {key: value for key, value in model.edit("config.json").items() if value is not None}
+    transformers.set_seed(1)
+    network = transformers.AutoModelForCausalLM.from_config(
+        transformers.AutoConfig.for_model(**config)
+    )
+    network.save_pretrained(model.folder)
+    fused = Checkpoint(family, folder / "fused")
+    network.save_pretrained(fused.folder, save_original_format=False)
+    return model.folder, fused.folder
+
+
+@pytest.mark.parametrize(
+    ("family", "quant", "experts"),
+    [
+        # llama-quantize has rules of its own for exactly eight experts.
+        ("mixtral", "q4_k_m", 8),
+        ("mixtral", "q5_k_m", 8),
+        ("mixtral", "q4_0", 8),
+        ("granitemoe", "q4_k_m", 4),
+        ("qwen2moe", "q4_k_m", 4),
+        ("qwen3moe", "q4_k_m", 4),
+    ],
+)
+def test_a_mixture_matches_llama_quantize(convert, tmp_path, family, quant, experts):
+    published, fused = make_mixture(family, tmp_path, layers=4, experts=experts)
+    source = convert(published, "f32").rename(tmp_path / "source.gguf")
+    assert convert(fused, "f32").read_bytes() == source.read_bytes()
+    run_peer("llama-quantize", source, tmp_path / "theirs.gguf", quant, 1)
+    assert_no_worse_than(convert(published, quant), tmp_path / "theirs.gguf", source)
+
+
 @pytest.mark.parametrize("family", FAMILY_NAMES)
 def test_llama_cpp_runs_each_family_as_it_runs_its_own_file(convert, text, family):
     ours = peer_perplexity(convert(FAMILIES / family / "hf", "bf16"), text)
@@ -156,4 +197,16 @@ def test_q4_k_m_is_within_one_percent_of_llama_quantize(convert, shared_data):
         for model in (ours, theirs)
     )
     print(f"perplexity {perplexity} against llama-quantize's {peer}")
+    assert perplexity <= 1.01 * peer
+
+
+def test_llama_cpp_runs_the_pulled_granite_as_well_as_its_own_q4_k_m(rung, shared_data):
+    rung.run("pull", MIXTURE_MODEL)
+    listed = json.loads(rung.run("list", "--json").stdout)["models"]
+    (ours,) = [model["path"] for model in listed if model["name"] == f"{MIXTURE_MODEL}:q8_0"]
+    perplexity, peer = (
+        peer_perplexity(model, shared_data / "wikitext2.txt", "--chunks", 2, context=512)
+        for model in (ours, CACHE / "models" / "Granite-1B-A400M-Q4_K_M.gguf")
+    )
+    print(f"perplexity {perplexity} as q8_0, against {peer}")
     assert perplexity <= 1.01 * peer

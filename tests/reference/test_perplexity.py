@@ -32,6 +32,7 @@ def peer_perplexity(file, text, chunks):
         ("SmolLM2-135M-Q4_K_M", 8, "f16"),
         # ... and it takes this one to test Q4_K and Q6_K throughout.
         ("SmolLM2-1.7B-Q4_K_M", 2, "f16"),
+        ("Granite-1B-A400M-Q4_K_M", 8, "f16"),
     ],
 )
 def test_perplexity_is_within_one_percent_of_llama_cpp(

@@ -8,7 +8,7 @@ import subprocess
 import unicodedata
 
 import pytest
-from conftest import CACHE, ROOT, SMALL_MODEL
+from conftest import CACHE, MIXTURE_MODEL, ROOT, SMALL_MODEL
 
 pytestmark = pytest.mark.slow
 
@@ -86,6 +86,13 @@ def test_real_text_matches_transformers(tokenize, small_model, shared_data, name
     text = (shared_data / name).read_bytes().decode()
     expected = encode_with_transformers(SMALL_MODEL, text)
     for model in (small_model, CACHE / "models" / "SmolLM2-135M-Q8_0.gguf"):
+        assert_same_ids(tokenize(model, text), expected)
+
+
+def test_granite_matches_transformers(tokenize, shared_data, random_text):
+    text = (shared_data / "udhr.txt").read_bytes().decode() + random_text
+    expected = encode_with_transformers(MIXTURE_MODEL, text)
+    for model in (MIXTURE_MODEL, CACHE / "models" / "Granite-1B-A400M-Q4_K_M.gguf"):
         assert_same_ids(tokenize(model, text), expected)
 
 

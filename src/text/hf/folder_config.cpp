@@ -74,7 +74,7 @@ void read_model_config(const Json& root, FolderConfig& config) {
     }
   }
   const Json& family = member(root, "model_type");
-  if (family == "qwen2" || family == "qwen3") {
+  if (family == "qwen2" || family == "qwen3" || family == "qwen2_moe" || family == "qwen3_moe") {
     config.tokenizer_class = "Qwen2Tokenizer";
   }
 }
