@@ -14,15 +14,17 @@ from bench import chart, models, report
 from bench.models import Model
 from bench.programs import BenchError, Peer, Rung
 from bench.results import Results
-from bench.suites import SUITES, Bench, Sizes
+from bench.rig import Sizes
+from bench.suites import SUITES, Bench
 from tools.project import CACHE, ROOT, dev
 
+DEFAULT_TEXT = ROOT.parent / "shared" / "data" / "wikitext2.txt"
 SIZE_HELP = {
     "prefill": "tokens in the prompt",
     "decode": "tokens generated",
     "depth": "tokens already in the KV cache, in depth and kv",
     "rounds": "turns that each program takes",
-    "deep_rounds": "the same in depth and kv, where every turn fills the cache again",
+    "deep_rounds": "the same in depth, kv and large, where a turn takes minutes",
 }
 
 
@@ -35,7 +37,7 @@ def positive(text: str) -> int:
 def named_models(text: str) -> list[Model]:
     if matches := models.select(text):
         return matches
-    names = ", ".join(model.name for model in models.TARGETED + models.TINY)
+    names = ", ".join(model.name for model in models.TARGETED + models.TINY + models.MIXTURES)
     raise argparse.ArgumentTypeError(f"'{text}' is not part of any of {names}")
 
 
@@ -61,9 +63,12 @@ def parse_options() -> argparse.Namespace:
     for size in fields(Sizes):
         flag, text = f"--{size.name.replace('_', '-')}", SIZE_HELP[size.name]
         add(flag, type=positive, default=size.default, metavar="N", help=f"{text} ({size.default})")
+    text_file = DEFAULT_TEXT if DEFAULT_TEXT.is_file() else None
+    add("--text", type=Path, default=text_file, help="real text (default: WikiText-2, if here)")
     output = ROOT / "build" / "bench" / time.strftime("%Y%m%d-%H%M%S.json")
     add("--output", type=Path, default=output, help="the JSON file (default: in build/bench)")
     add("--chart", type=Path, help="the SVG file (default: beside the JSON file)")
+    add("--budget-chart", type=Path, help="the SVG file of curve (default: beside the JSON file)")
     add("--report", type=Path, nargs="+", metavar="JSON", help="measure nothing; report these runs")
 
     options = parser.parse_intermixed_args()
@@ -71,17 +76,25 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"there is no suite '{unknown[0]}'; choose among {', '.join(SUITES)}")
     if "avx2" in options.suites and not has_avx512():
         parser.error("the avx2 suite needs a CPU with AVX-512; here the others already use AVX2")
+    if options.text and not options.text.is_file():
+        parser.error(f"--text {options.text} is not a file")
+    if not options.text and (needy := [s for s in options.suites if SUITES[s].needs_text]):
+        parser.error(f"the {needy[0]} suite needs real text; name a file with --text")
+    if not options.report and not plan(options.suites, options.model, bool(options.text)):
+        parser.error("none of these suites runs on these models; name the suite for each")
     return options
 
 
-def plan(suites: list[str], chosen: list[Model] | None) -> list[tuple[str, Model]]:
-    """A suite that is named runs on every model that is named; others keep to their own models."""
+def plan(suites: list[str], chosen: list[Model] | None, has_text: bool) -> list[tuple[str, Model]]:
+    """A named suite runs on every named model that it can take; others keep to their own."""
     steps = []
     for name, suite in SUITES.items():
-        if name in suites:
+        can_run = (name != "avx2" or has_avx512()) and (has_text or not suite.needs_text)
+        if name in suites and suite.takes_other_models:
             steps += [(name, model) for model in dict.fromkeys(chosen or suite.default_models)]
-        elif not suites and (name != "avx2" or has_avx512()):
-            own = [*suite.default_models, *(models.TINY if chosen else [])]
+        elif name in suites or (not suites and suite.runs_by_default and can_run):
+            tiny = models.TINY if chosen and suite.takes_other_models else []
+            own = [*suite.default_models, *tiny]
             steps += [(name, model) for model in own if not chosen or model in chosen]
     return steps
 
@@ -103,7 +116,7 @@ def prepare(steps: list[tuple[str, Model]]) -> Path:
 
 
 def measure(options: argparse.Namespace) -> Results:
-    steps = plan(options.suites, options.model)
+    steps = plan(options.suites, options.model, bool(options.text))
     rung = Rung(prepare(steps), options.threads)
     machine = rung.describe_machine(steps[0][1])
     threads = machine["threads"]
@@ -113,6 +126,7 @@ def measure(options: argparse.Namespace) -> Results:
         peer=Peer(CACHE / "peer" / "native" / "bin", threads),
         avx2_peer=Peer(CACHE / "peer" / "avx2" / "bin", threads),
         sizes=sizes,
+        text=options.text,
     )
     cpu = cpu_field("model name") or platform.machine()
     results = Results(
@@ -122,16 +136,18 @@ def measure(options: argparse.Namespace) -> Results:
     results.note_limits(machine["limits"])
     if (sizes.prefill, sizes.depth) != (Sizes.prefill, Sizes.depth):
         results.notes.append("The targets are meant for the default --prefill and --depth.")
+    if not options.text and not options.suites:
+        results.notes.append("The suites on real text were left out, for lack of --text.")
 
     print(f"Saving to {options.output} after every cell", file=sys.stderr)
     for number, (name, model) in enumerate(steps, start=1):
         print(f"[{number}/{len(steps)}] {name}: {model.name}", file=sys.stderr)
         if name == "speed" and number > 1:
             results.note_limits(rung.describe_machine(model)["limits"])
-        for cell in SUITES[name].measure(bench, model):
-            results.cells.append(cell)
+        for record in SUITES[name].measure(bench, model):
+            results.add(record)
             results.save(options.output)
-            print(report.table_line(report.cell_row(results, cell)), file=sys.stderr)
+            print(report.table_line(report.row_of(results, record)), file=sys.stderr)
     return results
 
 
@@ -158,6 +174,9 @@ def main() -> int:
         chart_file = options.chart or json_file.with_suffix(".svg")
         if chart.draw(results, chart_file):
             print(f"The chart is {chart_file}", file=sys.stderr)
+        chart_file = options.budget_chart or json_file.with_name(f"{json_file.stem}-budget.svg")
+        if chart.draw_budgets(results, chart_file):
+            print(f"The chart of speed against budget is {chart_file}", file=sys.stderr)
     except (BenchError, OSError) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1

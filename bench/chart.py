@@ -1,6 +1,7 @@
-"""Draws rung's ratio to llama.cpp in every cell, with each target marked."""
+"""Draws rung's ratio to llama.cpp in every cell, and its speed against the memory budget."""
 
 from pathlib import Path
+from statistics import median
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -9,7 +10,7 @@ from matplotlib.lines import Line2D
 from bench.report import target_of
 from bench.results import Cell, Results
 
-SUITES_AGAINST_PEER = ("speed", "eight", "start", "depth", "avx2")
+SUITES_AGAINST_PEER = ("speed", "eight", "start", "depth", "avx2", "experts", "large")
 MET_COLOUR, MISSED_COLOUR = "#2b6cb0", "#dd8a2e"
 INCHES_A_ROW = 0.21
 
@@ -56,9 +57,37 @@ def draw(results: Results, file: Path) -> bool:
         Line2D([], [], color="grey", linestyle=":", label="llama.cpp"),
     ]
     figure.legend(handles=legend, loc="outside lower center", ncols=4, frameon=False, fontsize=8)
+    save(figure, file)
+    return True
 
+
+def draw_budgets(results: Results, file: Path) -> bool:
+    """Returns False, and writes nothing, if speed against the budget was not measured."""
+    points = sorted(results.budgets, key=lambda point: point.budget_bytes)
+    if not points:
+        return False
+    figure = Figure(figsize=(8, 4), layout="constrained")
+    axes = figure.subplots()
+    budgets = [point.budget_bytes >> 20 for point in points]
+    warm, cold = [median(p.warm) for p in points], [median(p.cold) for p in points]
+    axes.plot(budgets, warm, "o-", color=MET_COLOUR, label="warm: learned from another text")
+    axes.plot(budgets, cold, "s--", color=MISSED_COLOUR, label="cold: nothing learned")
+    on_disk = points[0].file_bytes / 2**20
+    axes.axvline(on_disk, color="grey", linestyle=":", label=f"the file on disk, {on_disk:.0f} MiB")
+    ticks = [f"{p.budget_bytes >> 20}\n({p.peak_rss_bytes / 2**20:.0f})" for p in points]
+    axes.set_xticks(budgets, ticks)
+    axes.set_xlabel("--memory, and the peak RAM that was used, in MiB")
+    axes.set_ylabel("decode, tokens a second")
+    axes.set_ylim(0, 1.1 * max(warm + cold))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(loc="lower right", fontsize=8)
+    figure.suptitle(f"{points[0].model}\n{results.hardware}", fontsize=10)
+    save(figure, file)
+    return True
+
+
+def save(figure: Figure, file: Path) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     # Text stays text, and the same results give the same bytes, so the file suits version control.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "rung"}):
         figure.savefig(file, metadata={"Date": None})
-    return True

@@ -15,6 +15,13 @@ class Model:
     # But llama-bench keeps the KV cache of one test for the next, even across models, so a thin
     # model with the same layers and KV heads can fill it several times sooner.
     filler: str | None = None
+    # The memory in which a mixture of experts is streamed.
+    budget_bytes: int = 0
+
+    @property
+    def budget_text(self) -> str:
+        mebibytes = self.budget_bytes >> 20
+        return f"{mebibytes} MiB" if mebibytes % 1024 else f"{mebibytes // 1024} GiB"
 
 
 def model_file(name: str) -> Path:
@@ -41,10 +48,15 @@ TINY = [
     Model("SmolLM2-135M-Q4_K_M"),
 ]
 
+GRANITE = Model("Granite-1B-A400M-Q4_K_M", budget_bytes=450 << 20)
+LARGE_MIXTURE = Model("Qwen3-30B-A3B-shape-Q4_K_M", budget_bytes=8 << 30)
+SPARSE_MIXTURE = Model("SmallThinker-4B-shape-Q4_0", budget_bytes=1 << 30)
+MIXTURES = [GRANITE, LARGE_MIXTURE, SPARSE_MIXTURE]
+
 
 def select(part_of_name: str) -> list[Model]:
-    """The targeted models whose names hold the text or, if there are none, the tiny ones."""
-    for group in (TARGETED, TINY):
+    """The models whose names hold the text, from the first group that has any."""
+    for group in (TARGETED, TINY, MIXTURES):
         if matches := [model for model in group if part_of_name.lower() in model.name.lower()]:
             return matches
     return []

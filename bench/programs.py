@@ -97,21 +97,28 @@ class Rung:
     binary: Path
     threads: int | None  # None leaves the choice to rung
     isa: str | None = None
+    home: Path | None = None  # None gives each run an empty one
 
     def run(self, command: str, model: Model, *options: object) -> Finished:
         threads = ["--threads", self.threads] if self.threads else []
         variables = {"RUNG_ISA": self.isa} if self.isa else {}
+        variables |= {"RUNG_HOME": str(self.home)} if self.home else {}
         file = model_file(model.name)
         return run([self.binary, command, "-m", file, *threads, *options], **variables)
 
-    def bench(self, model: Model, workload: Workload, *options: str) -> dict[str, Any]:
+    def bench(self, model: Model, workload: Workload, *options: object) -> dict[str, Any]:
         finished = self.run("bench", model, *workload.options(), "--json", "--no-limits", *options)
         return dict(json.loads(finished.output))
 
     def describe_machine(self, model: Model) -> dict[str, Any]:
         """A report that is only good for its `threads`, `isa` and `limits`."""
-        workload = Workload(prefill=1, decode=0)
-        return dict(json.loads(self.run("bench", model, *workload.options(), "--json").output))
+        options = Workload(prefill=1, decode=0).options()
+        options += ["--memory", model.budget_bytes] if model.budget_bytes else []
+        return dict(json.loads(self.run("bench", model, *options, "--json").output))
+
+    def plan(self, model: Model) -> dict[str, Any]:
+        finished = self.run("plan", model, "--memory", model.budget_bytes, "--json")
+        return dict(json.loads(finished.output))
 
     def count_prompt_tokens(self, model: Model, text: str) -> int:
         finished = self.run("ask", model, "--max-tokens", 1, "--json", text)
@@ -127,6 +134,7 @@ class Peer:
 
     folder: Path
     threads: int
+    load_mode: str = "auto"
 
     def bench(
         self, model: Model, workload: Workload, repacks: Iterable[bool], flash_attention: bool
@@ -137,7 +145,7 @@ class Peer:
         command = [self.folder / "llama-bench", *workload.options(), "-t", self.threads]
         command += [word for each in files for word in ("-m", each)]
         command += ["--repack", ",".join(str(int(repack)) for repack in sorted(repacks))]
-        command += ["-fa", on_or_off(flash_attention), "-o", "json"]
+        command += ["-fa", on_or_off(flash_attention), "--load-mode", self.load_mode, "-o", "json"]
         if workload.prefill * file.stat().st_size > WARM_UP_BELOW_TOKENS_TIMES_BYTES:
             command.append("--no-warmup")
 

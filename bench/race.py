@@ -6,12 +6,17 @@ only the setting whose median then leads, so one that led by luck loses its plac
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import Any
 
 from bench.models import Model
 from bench.programs import Measure, Peer, PeerSamples, Rung, Setting, Workload
+from bench.results import TOKENS_A_SECOND, Cell
+
+# For each measure: its limit, and the field of rung's report that is in that limit's unit.
+LIMITS = {"prefill": ("int8_gops", "prefill_gops"), "decode": ("memory_gbps", "decode_gbps")}
 
 
 @dataclass
@@ -64,3 +69,27 @@ class Race:
     def run_peer(self, workload: Workload, repacks: set[bool], flash_attention: bool) -> None:
         for key, samples in self.peer.bench(self.model, workload, repacks, flash_attention).items():
             self.peer_samples.setdefault(key, []).extend(samples)
+
+
+def title(measure: Measure, workload: Workload) -> str:
+    text = f"{measure.capitalize()} {getattr(workload, measure)}"
+    return f"{text} after {workload.depth:,}" if workload.depth else text
+
+
+def race_cells(suite: str, race: Race, suffix: str = "") -> Iterator[Cell]:
+    for measure in race.workload.measures():
+        tried = race.peer_samples_by_setting(measure)
+        limit, reached = LIMITS[measure]
+        yield Cell(
+            suite=suite,
+            measure=measure,
+            title=title(measure, race.workload) + suffix,
+            model=race.model.name,
+            unit=TOKENS_A_SECOND,
+            rung=race.rung_samples(measure),
+            baseline=tried[race.best(measure)],
+            setting=str(race.best(measure)),
+            tried={str(setting): samples for setting, samples in tried.items()},
+            limit=limit,
+            reached=median(report[reached] for report in race.rung_reports),
+        )

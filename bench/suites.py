@@ -3,52 +3,17 @@
 import platform
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from statistics import median
 
-from bench.models import LARGE, SMALL, TARGETED, Model
-from bench.programs import Measure, Peer, Rung, Workload
-from bench.race import Race
-from bench.results import TOKENS_A_SECOND, Cell
+from bench import experts
+from bench.models import GRANITE, LARGE, LARGE_MIXTURE, SMALL, SPARSE_MIXTURE, TARGETED, Model
+from bench.programs import Workload
+from bench.race import Race, race_cells, title
+from bench.results import TOKENS_A_SECOND, Cell, Record
+from bench.rig import Rig
 
 MEGABYTE = 1e6
 MEMORY_ALLOWANCE_BYTES = 150 * MEGABYTE
 QUESTION = "What is the capital of France?"
-
-# For each measure: its limit, and the field of rung's report that is in that limit's unit.
-LIMITS = {"prefill": ("int8_gops", "prefill_gops"), "decode": ("memory_gbps", "decode_gbps")}
-
-
-@dataclass(frozen=True)
-class Sizes:
-    prefill: int = 512
-    decode: int = 64
-    depth: int = 4096
-    rounds: int = 3
-    deep_rounds: int = 1
-
-
-def title(measure: Measure, workload: Workload) -> str:
-    text = f"{measure.capitalize()} {getattr(workload, measure)}"
-    return f"{text} after {workload.depth:,}" if workload.depth else text
-
-
-def race_cells(suite: str, race: Race, suffix: str = "") -> Iterator[Cell]:
-    for measure in race.workload.measures():
-        tried = race.peer_samples_by_setting(measure)
-        limit, reached = LIMITS[measure]
-        yield Cell(
-            suite=suite,
-            measure=measure,
-            title=title(measure, race.workload) + suffix,
-            model=race.model.name,
-            unit=TOKENS_A_SECOND,
-            rung=race.rung_samples(measure),
-            baseline=tried[race.best(measure)],
-            setting=str(race.best(measure)),
-            tried={str(setting): samples for setting, samples in tried.items()},
-            limit=limit,
-            reached=median(report[reached] for report in race.rung_reports),
-        )
 
 
 def repacks_to_try(model: Model) -> set[bool]:
@@ -56,22 +21,10 @@ def repacks_to_try(model: Model) -> set[bool]:
 
 
 @dataclass
-class Bench:
+class Bench(Rig):
     """Later suites use what `speed` found for a model, if it ran, and otherwise find it again."""
 
-    rung: Rung
-    peer: Peer
-    avx2_peer: Peer
-    sizes: Sizes
     speed_races: dict[Model, Race] = field(default_factory=dict)
-
-    @property
-    def shallow(self) -> Workload:
-        return Workload(self.sizes.prefill, self.sizes.decode)
-
-    @property
-    def deep(self) -> Workload:
-        return replace(self.shallow, depth=self.sizes.depth)
 
     def speed(self, model: Model) -> Iterator[Cell]:
         race = Race(self.rung, self.peer, model, self.shallow)
@@ -164,9 +117,12 @@ class Bench:
 
 @dataclass(frozen=True)
 class Suite:
-    measure: Callable[[Bench, Model], Iterator[Cell]]
+    measure: Callable[[Bench, Model], Iterator[Record]]
     default_models: list[Model]
     summary: str
+    takes_other_models: bool = True
+    needs_text: bool = False
+    runs_by_default: bool = True
 
 
 # In the order that they run.
@@ -178,4 +134,35 @@ SUITES = {
     "depth": Suite(Bench.depth, [SMALL, LARGE], "prefill and decode after --depth tokens"),
     "kv": Suite(Bench.kv, [SMALL], "--kv q8 against f16, after --depth tokens"),
     "avx2": Suite(Bench.avx2, TARGETED, "both programs held to AVX2, on an AVX-512 machine"),
+    "experts": Suite(
+        experts.resident, [GRANITE], "a resident mixture of experts", takes_other_models=False
+    ),
+    "budget": Suite(
+        experts.budget,
+        [GRANITE],
+        "the same in 450 MiB, on real text",
+        takes_other_models=False,
+        needs_text=True,
+    ),
+    "curve": Suite(
+        experts.curve,
+        [GRANITE],
+        "its speed against the budget, cold and warm",
+        takes_other_models=False,
+        needs_text=True,
+    ),
+    "sparse": Suite(
+        experts.sparse,
+        [SPARSE_MIXTURE],
+        "what early routing and sparsity gain in 1 GiB",
+        takes_other_models=False,
+        needs_text=True,
+    ),
+    "large": Suite(
+        experts.large,
+        [LARGE_MIXTURE],
+        "a 17 GiB file in 8 GiB; holds the rest of memory, so runs only if named",
+        takes_other_models=False,
+        runs_by_default=False,
+    ),
 }

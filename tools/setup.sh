@@ -216,8 +216,8 @@ make_model() (
     *)
       make_venv tools
       make_peer_source
-      "$RUNG_DEV_CACHE/tools/bin/python" "$root/bench/random_model.py" "${name%-*}" "$scratch" \
-        --vocabulary "$RUNG_DEV_CACHE/peer/llama.cpp/models/ggml-vocab-qwen2.gguf"
+      PYTHONPATH=$root "$RUNG_DEV_CACHE/tools/bin/python" -P -m bench.random_model "${name%-*}" \
+        "$scratch" --vocabulary "$RUNG_DEV_CACHE/peer/llama.cpp/models/ggml-vocab-qwen2.gguf"
       ;;
   esac
   mv "$scratch" "$file"

@@ -1,13 +1,17 @@
 """What ./dev bench assumes of llama.cpp holds for the version that it builds."""
 
 import json
+import os
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import gguf
+import numpy as np
 import pytest
+from fixtures.families.llama_cpp_model import LlamaCppModel
 
-from bench import random_model
+from bench import memory, random_model
 from bench.models import Model, model_file
 from bench.programs import Peer, Setting, Workload, run
 from bench.random_model import Shape
@@ -62,3 +66,27 @@ def test_random_weights_give_sane_logits_in_both_programs(rung, tmp_path):
     assert 0.5 < theirs / (151_936 * 1.65) < 2
     ours = json.loads(rung.run("perplexity", *options, "--ctx", 64, "--json").stdout)["perplexity"]
     assert ours == pytest.approx(theirs, rel=0.05)
+
+
+@pytest.mark.parametrize("name", ["Qwen3-30B-A3B-shape", "SmallThinker-4B-shape"])
+def test_a_random_mixture_stays_finite_and_routes_each_token_its_own_way(tmp_path, name):
+    shape = replace(random_model.SHAPES[name], width=512, heads=4, ffn_width=256, vocabulary=512)
+    shape = replace(shape, experts=16, used_experts=2)
+    random_model.write_model(shape, tmp_path / "model.gguf")
+    model = LlamaCppModel(PROGRAMS / "libllama.so", tmp_path / "model.gguf", shape.vocabulary, 256)
+    favourites = set()
+    for length in range(1, 101):
+        logits, routers = model.run_last(list(range(length)))
+        assert 0.5 < logits.std() < 2
+        favourites.add(np.argmax(routers[-1]))
+    assert len(favourites) >= 12
+
+
+def test_a_small_hold_takes_memory_and_ends_with_its_block():
+    if memory.memory_field("SwapTotal") or memory.has_container_limit():
+        pytest.skip("memory cannot be held here")
+    with memory.leaving_free(memory.available_bytes() - 512 * memory.MIB) as held:
+        (holder,) = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
+        resident = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{holder}/status").read_text())
+        assert int(resident[1]) * 1024 >= held > 0
+    assert not Path(f"/proc/{holder}").exists()
