@@ -113,17 +113,19 @@ class Planner {
     // A tied checkpoint may keep its one copy under either name.
     const bool has_only_output =
         is_tied && find_tensor(kEmbeddingName) == nullptr && find_tensor(kOutputName) != nullptr;
-    add_token_matrix(has_only_output ? kOutputName : kEmbeddingName, "token_embd.weight",
-                     is_tied ? MatrixRole::kOutput : MatrixRole::kOrdinary);
+    const char* embedding = has_only_output ? kOutputName : kEmbeddingName;
+    // llama.cpp cannot load this one family without an output matrix, so it gets a copy.
+    const bool is_stored_once = is_tied && model_.family.mixture != Mixture::kQwen2;
+    add_token_matrix(embedding, "token_embd.weight",
+                     is_stored_once ? MatrixRole::kOutput : MatrixRole::kOrdinary);
     for (int layer = 0; layer < model_.layers; ++layer) {
       add_layer(layer);
     }
     add_vector("model.norm.weight", "output_norm.weight", model_.width);
-    if (is_tied) {
-      used_names_.insert(kOutputName);
-    } else {
-      add_token_matrix(kOutputName, "output.weight", MatrixRole::kOutput);
+    if (!is_stored_once) {
+      add_token_matrix(is_tied ? embedding : kOutputName, "output.weight", MatrixRole::kOutput);
     }
+    used_names_.insert(kOutputName);
     refuse_leftovers();
     return std::move(planned_);
   }

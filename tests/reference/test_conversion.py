@@ -106,7 +106,7 @@ def make_mixture(family, folder, layers, experts):
     """A fixture's config, wide enough for K types, as transformers saves it in both layouts."""
     import transformers
 
-    model = Checkpoint(family, folder / "published")
+    model = Checkpoint(family, folder / "published" / family)
     (model.folder / "model.safetensors").unlink()
     config = json.loads((model.folder / "config.json").read_text())
     changes = {key: 256 for key in config if key.endswith(("hidden_size", "intermediate_size"))}
@@ -118,7 +118,7 @@ def make_mixture(family, folder, layers, experts):
         transformers.AutoConfig.for_model(**config)
     )
     network.save_pretrained(model.folder)
-    fused = Checkpoint(family, folder / "fused")
+    fused = Checkpoint(family, folder / "fused" / family)
     network.save_pretrained(fused.folder, save_original_format=False)
     return model.folder, fused.folder
 
@@ -141,6 +141,18 @@ def test_a_mixture_matches_llama_quantize(convert, tmp_path, family, quant, expe
     assert convert(fused, "f32").read_bytes() == source.read_bytes()
     run_peer("llama-quantize", source, tmp_path / "theirs.gguf", quant, 1)
     assert_no_worse_than(convert(published, quant), tmp_path / "theirs.gguf", source)
+
+
+def test_llama_cpp_loads_a_tied_qwen2moe(convert, tmp_path, text):
+    model = Checkpoint("qwen2moe", tmp_path / "model")
+    tensors = model.read_weights()
+    tensors["lm_head.weight"] = tensors["model.embed_tokens.weight"]
+    model.write_weights(tensors)
+    expected = peer_perplexity(convert(model.folder, "f32"), text)
+    del tensors["lm_head.weight"]
+    model.write_weights(tensors)
+    model.edit("config.json", tie_word_embeddings=True)
+    assert peer_perplexity(convert(model.folder, "f32"), text) == expected
 
 
 @pytest.mark.parametrize("family", FAMILY_NAMES)

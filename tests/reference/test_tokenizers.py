@@ -90,10 +90,13 @@ def test_real_text_matches_transformers(tokenize, small_model, shared_data, name
 
 
 def test_granite_matches_transformers(tokenize, shared_data, random_text):
-    text = (shared_data / "udhr.txt").read_bytes().decode() + random_text
+    text = (shared_data / "udhr.txt").read_bytes().decode()
     expected = encode_with_transformers(MIXTURE_MODEL, text)
     for model in (MIXTURE_MODEL, CACHE / "models" / "Granite-1B-A400M-Q4_K_M.gguf"):
         assert_same_ids(tokenize(model, text), expected)
+    # llama.cpp's file asks for a digit split that the model lacks, which this text would show.
+    expected = encode_with_transformers(MIXTURE_MODEL, random_text)
+    assert_same_ids(tokenize(MIXTURE_MODEL, random_text), expected)
 
 
 def test_random_text_matches_the_real_tokenizer_json(tokenize, small_model, random_text):
