@@ -24,6 +24,7 @@ class InputFile {
 
   const std::filesystem::path& path() const { return path_; }
   std::uint64_t size() const { return size_; }
+  int descriptor() const { return descriptor_; }
 
   /// Fills all of `destination`, or throws.
   void read_at(std::uint64_t offset, std::span<std::byte> destination) const;

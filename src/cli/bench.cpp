@@ -1,14 +1,17 @@
 // `rung bench`: raw speed, beside this machine's limits.
+#include <malloc.h>
+
 #include <memory>
 
 #include "base/error.h"
-#include "base/log.h"
+#include "base/file.h"
 #include "base/machine.h"
+#include "base/stopwatch.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
 #include "hub/resolve.h"
 #include "measure/report.h"
-#include "measure/stopwatch.h"
+#include "measure/text_file.h"
 
 namespace rung {
 namespace {
@@ -16,6 +19,10 @@ namespace {
 struct BenchFlags {
   ModelFlags model;
   BenchmarkPlan plan;
+  std::string text_file;
+  std::string prefetch = "auto";
+  std::string sparsity = "on";
+  bool is_cold = false;
   bool skip_limits = false;
   bool profile = false;
   bool json = false;
@@ -25,20 +32,51 @@ int longest_sequence(const BenchmarkPlan& plan) {
   return plan.depth + std::max(plan.prompt_tokens, plan.generated_tokens);
 }
 
-void measure_model(const BenchFlags& flags, ThreadPool& pool, MemoryBudget& budget,
-                   BenchmarkReport& report) {
-  const ResolvedModel resolved = resolve_model(flags.model.model_or_default(), pool);
-  report.model = resolved.name;
-  const Stopwatch stopwatch;
-  std::optional<GgufFile> file(resolved.path);
-  Model model(*file, flags.model.model_options(), pool, budget);
+ModelOptions options_of(const BenchFlags& flags) {
+  ModelOptions options = flags.model.model_options();
+  if (flags.prefetch != "auto") {
+    options.experts.prefetch = flags.prefetch == "on" ? Prefetch::kOn : Prefetch::kOff;
+  }
+  options.experts.uses_sparsity = flags.sparsity == "on";
+  if (flags.is_cold) {
+    options.experts.history_folder.clear();
+  }
+  return options;
+}
+
+/// Only as much of the file as the run can use, so that it takes little of the budget.
+std::vector<Token> read_text(const BenchFlags& flags, const GgufFile& model) {
+  constexpr std::size_t kAmpleBytesPerToken = 16;
+  const BenchmarkPlan& plan = flags.plan;
+  const std::size_t tokens =
+      plan.depth + std::size_t{2} * plan.repetitions * (1 + longest_sequence(plan) - plan.depth);
+  std::string text = read_file(flags.text_file, kMaxTextBytes);
+  const std::size_t space = text.find_first_of(" \n", tokens * kAmpleBytesPerToken);
+  text.resize(std::min(space, text.size()));
+  if (text.empty()) {
+    fail(ErrorKind::kInvalidRequest, "{} is empty. Give -f a file of text.", flags.text_file);
+  }
+  return tokenize_as_data(Tokenizer(model.metadata()), std::move(text));
+}
+
+void measure_model(const BenchFlags& flags, const std::filesystem::path& path, ThreadPool& pool,
+                   MemoryBudget& budget, BenchmarkReport& report) {
+  Stopwatch stopwatch;
+  std::optional<GgufFile> file(path);
   report.load_seconds = stopwatch.seconds();
+  if (!flags.text_file.empty()) {
+    report.plan.text = read_text(flags, *file);
+    malloc_trim(0);
+  }
+  stopwatch = {};
+  Model model(*file, options_of(flags), pool, budget);
+  report.load_seconds += stopwatch.seconds();
   report.file_bytes = file->file_bytes();
   file.reset();
 
   warn_if_past_training(longest_sequence(flags.plan), model.spec());
   budget.require(model.sequence_bytes(longest_sequence(flags.plan)), "the KV cache");
-  report.result = run_benchmark(model, flags.plan);
+  report.result = run_benchmark(model, report.plan);
   report.peak_rss_bytes = peak_resident_bytes();
 }
 
@@ -49,13 +87,18 @@ void run_bench(const BenchFlags& flags) {
   }
   const Kernels& kernels = chosen_kernels();
   ThreadPool pool(flags.model.threads);
-  MemoryBudget budget(flags.model.memory_bytes);
+  ProcessBudget budget(flags.model.memory_bytes);
   BenchmarkReport report = {
       .isa = kernels.name, .kv = flags.model.kv, .threads = pool.size(), .plan = flags.plan};
-  measure_model(flags, pool, budget, report);
+  const ResolvedModel resolved = resolve_model(flags.model.model_or_default(), pool);
+  report.model = resolved.name;
+  measure_model(flags, resolved.path, pool, budget, report);
   // The model is gone by now, so this adds nothing to the peak memory.
   if (!flags.skip_limits) {
     report.limits = measure_limits(kernels, pool, budget, report.file_bytes);
+    if (report.result.experts && report.result.experts->is_streaming) {
+      report.limits->disk = measure_disk(resolved.path, budget);
+    }
   }
   fmt::print("{}", flags.json ? format_as_json(report, flags.profile)
                               : format_as_text(report, flags.profile));
@@ -78,6 +121,13 @@ void add_bench_command(CommandLine& command_line) {
                   "Tokens already in the context (default: 0)");
   command.integer("-r,--repetitions", plan.repetitions, {1, 100},
                   "Report the median of this many runs (default: 3)");
+  command.text("-f,--file", flags->text_file,
+               "Text to run on, since random tokens choose experts unlike real ones");
+  command.choice("--prefetch", flags->prefetch, {"auto", "on", "off"},
+                 "Read experts before their layer asks for them (default: where it pays)");
+  command.choice("--sparsity", flags->sparsity, {"on", "off"},
+                 "Skip the neurons that a ReLU gate closes (default: on)");
+  command.flag("--cold", flags->is_cold, "Neither use nor keep what is learned of the routing");
   command.flag("--profile", flags->profile, "Show the time of each operation");
   command.flag("--no-limits", flags->skip_limits, "Do not measure the machine's limits");
   command.flag("--json", flags->json, "Print the result as JSON");

@@ -15,5 +15,6 @@ void add_convert_command(CommandLine& command_line);
 void add_tokenize_command(CommandLine& command_line);
 void add_perplexity_command(CommandLine& command_line);
 void add_bench_command(CommandLine& command_line);
+void add_plan_command(CommandLine& command_line);
 
 }  // namespace rung

@@ -49,7 +49,7 @@ class Conversation {
   ConversationFlags flags_;
   std::string system_;
   ThreadPool pool_;
-  MemoryBudget budget_;
+  ProcessBudget budget_;
   LocalBackend backend_;
   std::vector<Message> messages_;
 };

@@ -17,5 +17,6 @@ int main(int argument_count, char** arguments) {
   rung::add_tokenize_command(command_line);
   rung::add_perplexity_command(command_line);
   rung::add_bench_command(command_line);
+  rung::add_plan_command(command_line);
   return command_line.run(argument_count, arguments);
 }

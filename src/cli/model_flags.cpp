@@ -1,8 +1,13 @@
 #include "cli/model_flags.h"
 
 #include "base/log.h"
+#include "local/model_options.h"
 
 namespace rung {
+
+ModelOptions ModelFlags::model_options() const {
+  return local_model_options(quantise_kv());
+}
 
 void add_model_flags(Command& command, ModelFlags& flags) {
   constexpr int kMaxThreads = 1024;

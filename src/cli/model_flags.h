@@ -10,7 +10,7 @@
 
 namespace rung {
 
-inline constexpr std::string_view kDefaultModel = "HuggingFaceTB/SmolLM2-360M-Instruct";
+inline constexpr std::string_view kDefaultModel = "ibm-granite/granite-3.1-1b-a400m-instruct";
 
 /// An empty or zero field was not given.
 struct ModelFlags {
@@ -24,9 +24,7 @@ struct ModelFlags {
     return model.empty() ? std::string(kDefaultModel) : model;
   }
   bool quantise_kv() const { return kv == "q8"; }
-  ModelOptions model_options() const {
-    return {.kv_type = quantise_kv() ? KvType::kQ8 : KvType::kF16};
-  }
+  ModelOptions model_options() const;
 };
 
 void add_model_flags(Command& command, ModelFlags& flags);

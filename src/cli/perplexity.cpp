@@ -8,17 +8,15 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/log.h"
-#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
 #include "hub/resolve.h"
-#include "text/tokenizer.h"
+#include "measure/text_file.h"
 
 namespace rung {
 namespace {
 
 constexpr int kDefaultContext = 512;
-constexpr std::uint64_t kMaxTextBytes = 256 * kMiB;
 
 struct PerplexityFlags {
   ModelFlags model;
@@ -26,15 +24,6 @@ struct PerplexityFlags {
   std::optional<int> chunks;
   bool json = false;
 };
-
-/// The file is data, so nothing in it is a control token.
-std::vector<Token> tokenize(const Tokenizer& tokenizer, std::string text) {
-  MarkedText marked = {.text = std::move(text)};
-  if (!marked.text.empty()) {
-    marked.user_ranges.push_back({0, marked.text.size()});
-  }
-  return tokenizer.encode(marked);
-}
 
 void run_perplexity(const PerplexityFlags& flags) {
   const int context = flags.model.context > 0 ? flags.model.context : kDefaultContext;
@@ -47,7 +36,7 @@ void run_perplexity(const PerplexityFlags& flags) {
   const GgufFile file(resolved.path);
   const Tokenizer tokenizer(file.metadata());
 
-  std::vector<Token> tokens = tokenize(tokenizer, std::move(text));
+  std::vector<Token> tokens = tokenize_as_data(tokenizer, std::move(text));
   const std::optional<Token> bos = tokenizer.wants_bos() ? tokenizer.bos() : std::nullopt;
   if (bos) {
     tokens.insert(tokens.begin(), *bos);
@@ -61,7 +50,7 @@ void run_perplexity(const PerplexityFlags& flags) {
   const int chunks = std::min(whole_chunks, flags.chunks.value_or(whole_chunks));
   tokens.resize(static_cast<std::size_t>(chunks) * context);
 
-  MemoryBudget budget(flags.model.memory_bytes);
+  ProcessBudget budget(flags.model.memory_bytes);
   Model model(file, flags.model.model_options(), pool, budget);
   warn_if_past_training(context, model.spec());
   const Perplexity result =

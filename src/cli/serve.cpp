@@ -106,7 +106,7 @@ void serve(const ServeFlags& flags) {
   HttpServer server(config.host, config.port);
 
   ThreadPool pool(flags.model.threads);
-  MemoryBudget budget(flags.model.memory_bytes);
+  ProcessBudget budget(flags.model.memory_bytes);
   std::vector<std::unique_ptr<LocalBackend>> backends;
   Router router;
   for (const BackendConfig& backend : config.backends) {

@@ -44,6 +44,10 @@ struct MatrixKernels {
   /// Two products of one shape and the same single token, read from memory side by side. The bits
   /// are those of `multiply`. Null where two streams are not known to be faster than one.
   void (*multiply_pair)(const Product& first, const Product& second);
+  /// One token's product with some rows that were never packed: `panels` is the matrix as the file
+  /// has it, and `picked` lists `rows` of its rows, in any number. The output is written in whole
+  /// panels, with the bits of `multiply`. Null where packing them first is as fast.
+  void (*multiply_picked)(const Product& product, const int* picked);
 };
 
 /// Keys and values are stored in pages of this many positions.

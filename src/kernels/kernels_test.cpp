@@ -155,6 +155,33 @@ TEST_P(KernelSet, ProductsMatchTheScalarOnesAtOddSizes) {
   }
 }
 
+TEST_P(KernelSet, PickedRowsGiveTheBitsOfPackedOnes) {
+  for (const TypeInfo& info : supported_types()) {
+    SCOPED_TRACE(info.name);
+    const MatrixKernels kernels = set().matrix(info.type);
+    if (kernels.multiply_picked == nullptr) {
+      continue;
+    }
+    Weights weights(info.type, 70, 3 * info.block_values);
+    weights.fill_with_random_bits(random);
+    const std::vector<float> values = random_values(weights.columns, random);
+    const std::vector<float> expected = weights.multiply(set(), values);
+    const Buffer activations = aligned_memory(kernels.activation_bytes(weights.columns));
+    kernels.prepare(values.data(), weights.columns, activations.data());
+    for (const int count : {0, 1, 16, 37}) {
+      std::vector<int> picked(count);
+      std::generate(picked.begin(), picked.end(), [&] { return random() % weights.rows; });
+      std::vector<float> output(weights.stride());
+      kernels.multiply_picked(
+          {weights.bytes.data(), count, weights.columns, activations.data(), 1, output.data()},
+          picked.data());
+      for (int index = 0; index < count; ++index) {
+        ASSERT_EQ(output[index], expected[picked[index]]) << index << " of " << count;
+      }
+    }
+  }
+}
+
 TEST_P(KernelSet, TheLargestWeightsAndActivationsDoNotSaturate) {
   for (const TypeInfo& info : supported_types()) {
     SCOPED_TRACE(info.name);

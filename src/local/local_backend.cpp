@@ -9,6 +9,7 @@
 #include "engine/engine.h"
 #include "hub/resolve.h"
 #include "local/job_maker.h"
+#include "local/model_options.h"
 #include "model/model.h"
 #include "text/tokenizer.h"
 #include "weights/gguf.h"
@@ -35,9 +36,9 @@ struct LocalBackend::Parts {
         own_budget(options.memory_bytes > 0
                        ? std::make_unique<MemoryBudget>(options.memory_bytes, &process_budget)
                        : nullptr),
-        model(file, {.kv_type = options.quantise_kv ? KvType::kQ8 : KvType::kF16}, pool,
+        model(file, local_model_options(options.quantise_kv), pool,
               own_budget ? *own_budget : process_budget),
-        spare_bytes((own_budget ? *own_budget : process_budget).free_bytes()),
+        spare_bytes(model.spare_bytes()),
         context(choose_context(options.context, model.spec())),
         tokenizer(file.metadata()),
         jobs(

@@ -3,30 +3,46 @@
 #include <algorithm>
 #include <random>
 
+#include "base/stopwatch.h"
 #include "engine/sampler.h"
 #include "measure/prefill.h"
-#include "measure/stopwatch.h"
 
 namespace rung {
 namespace {
 
-std::vector<Token> random_tokens(int count, const Model& model, std::mt19937& random) {
-  std::uniform_int_distribution<Token> any_token(0, model.spec().vocabulary_size - 1);
-  std::vector<Token> tokens(count);
-  std::generate(tokens.begin(), tokens.end(), [&] { return any_token(random); });
-  return tokens;
-}
+class TokenSource {
+ public:
+  TokenSource(std::span<const Token> text, int vocabulary_size)
+      : text_(text), any_token_(0, vocabulary_size - 1) {}
 
-void decode(Model& model, Sequence& sequence, int count, Profile& profile) {
+  std::vector<Token> take(int count) {
+    std::vector<Token> tokens(count);
+    std::generate(tokens.begin(), tokens.end(), [&] { return next(any_token_(random_)); });
+    return tokens;
+  }
+
+  Token next(Token without_text) {
+    return text_.empty() ? without_text : text_[taken_++ % text_.size()];
+  }
+
+ private:
+  std::span<const Token> text_;
+  std::size_t taken_ = 0;
+  std::mt19937 random_;
+  std::uniform_int_distribution<Token> any_token_;
+};
+
+void decode(Model& model, Sequence& sequence, int count, TokenSource& source, Profile& profile) {
   const SamplerOptions options = {.temperature = 0.8F, .top_k = 40, .top_p = 0.95F};
   Sampler sampler;
   TokenHistory history;
-  Token token = 0;
+  Token sampled = source.take(1).front();
   for (int step = 0; step < count; ++step) {
+    const Token token = source.next(sampled);
     const BatchResult result = model.forward({.entries = {{&sequence, std::span(&token, 1), 1}}});
     const ProfileScope scope(&profile, "sampling");
-    token = sampler.sample(result.logits, options, history);
-    history.add_generated(token);
+    sampled = sampler.sample(result.logits, options, history);
+    history.add_generated(sampled);
   }
 }
 
@@ -48,14 +64,14 @@ Work PhaseResult::median_rate() const {
 }
 
 BenchmarkResult run_benchmark(Model& model, const BenchmarkPlan& plan) {
-  std::mt19937 random;
+  TokenSource source(plan.text, model.spec().vocabulary_size);
   Sequence start = model.new_sequence();
   {
     // Wakes the threads and the processor's clock.
     Sequence warm_up = start;
-    prefill(model, warm_up, random_tokens(2, model, random), true);
+    prefill(model, warm_up, source.take(2), true);
   }
-  prefill(model, start, random_tokens(plan.depth, model, random), false);
+  prefill(model, start, source.take(plan.depth), false);
 
   BenchmarkResult result;
   const auto repeat = [&](PhaseResult& phase, int tokens, const auto& run) {
@@ -72,12 +88,21 @@ BenchmarkResult run_benchmark(Model& model, const BenchmarkPlan& plan) {
       result.kv_bytes = std::max(result.kv_bytes, sequence.bytes());
     }
   };
-  const std::vector<Token> prompt = random_tokens(plan.prompt_tokens, model, random);
-  repeat(result.prefill, plan.prompt_tokens,
-         [&](Sequence& sequence) { prefill(model, sequence, prompt, true); });
-  repeat(result.decode, plan.generated_tokens, [&](Sequence& sequence) {
-    decode(model, sequence, plan.generated_tokens, result.decode.profile);
+  repeat(result.prefill, plan.prompt_tokens, [&](Sequence& sequence) {
+    prefill(model, sequence, source.take(plan.prompt_tokens), true);
   });
+
+  const std::optional<ExpertCounts> before = model.expert_counts();
+  ExpertTrace trace;
+  model.set_expert_trace(model.streams_experts() ? &trace : nullptr);
+  repeat(result.decode, plan.generated_tokens, [&](Sequence& sequence) {
+    decode(model, sequence, plan.generated_tokens, source, result.decode.profile);
+  });
+  model.set_expert_trace(nullptr);
+  if (before && result.decode.tokens > 0) {
+    result.experts = model.expert_counts()->since(*before);
+    result.best_hit_rate = best_hit_rate(trace);
+  }
   return result;
 }
 

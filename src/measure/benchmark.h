@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "model/model.h"
@@ -15,6 +16,9 @@ struct BenchmarkPlan {
   /// Both phases start after this many tokens, as in llama-bench.
   int depth = 0;
   int repetitions = 3;
+  /// Both phases are fed from this, each repetition going on where the last stopped. If it is
+  /// empty, the prompt is random tokens and decoding follows its own samples.
+  std::vector<Token> text;
 };
 
 struct PhaseResult {
@@ -35,9 +39,12 @@ struct BenchmarkResult {
   PhaseResult decode;
   /// The most that the KV cache held.
   std::uint64_t kv_bytes = 0;
+  /// Of decoding, if the model has experts.
+  std::optional<ExpertCounts> experts;
+  double best_hit_rate = 1;
 };
 
-/// The prompt is random tokens. Decoding includes sampling each token.
+/// Decoding includes sampling each token.
 BenchmarkResult run_benchmark(Model& model, const BenchmarkPlan& plan);
 
 }  // namespace rung

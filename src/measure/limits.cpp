@@ -1,12 +1,15 @@
 #include "measure/limits.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <random>
 
 #include "base/error.h"
+#include "base/stopwatch.h"
 #include "base/units.h"
-#include "measure/stopwatch.h"
 
 namespace rung {
 namespace {
@@ -18,7 +21,7 @@ double measure_memory_gbps(const Kernels& kernels, ThreadPool& pool, MemoryBudge
   constexpr std::size_t kPieceBytes = kMiB;
   constexpr int kTries = 5;
   const std::uint64_t wanted =
-      std::min(std::clamp(model_bytes, 128 * kMiB, kGiB), budget.free_bytes());
+      std::min(std::clamp(model_bytes, 128 * kMiB, kGiB), budget.free_bytes() / 2);
   const std::size_t pieces = std::max<std::size_t>(wanted / kPieceBytes, 1);
   const Buffer memory(budget, pieces * kPieceBytes, "measuring memory bandwidth");
   // Until it is written, every page is the same page of zeros.
@@ -64,6 +67,40 @@ MachineLimits measure_limits(const Kernels& kernels, ThreadPool& pool, MemoryBud
                              std::uint64_t model_bytes) {
   return {.memory_gbps = measure_memory_gbps(kernels, pool, budget, model_bytes),
           .int8_gops = measure_int8_gops(kernels, pool)};
+}
+
+TierSpeed measure_disk(const std::filesystem::path& file, MemoryBudget& budget) {
+  const DirectFile direct(InputFile(file), chosen_read_method());
+  const Buffer space(budget, std::min(16 * kMiB, budget.free_bytes()), "measuring the disk");
+  const std::unique_ptr<DiskReader> reader = make_disk_reader(chosen_read_method());
+  std::vector<TierSpeed> tries(5);
+  for (TierSpeed& speed : tries) {
+    speed = measure_tier(*reader, direct, space, 128 * kMiB);
+  }
+  std::sort(tries.begin(), tries.end(), [](const TierSpeed& left, const TierSpeed& right) {
+    return left.bytes_per_second < right.bytes_per_second;
+  });
+  return tries[tries.size() / 2];
+}
+
+TierSpeed measure_disk_of_folder(const std::filesystem::path& folder, MemoryBudget& budget) {
+  struct Sample {
+    std::filesystem::path path;
+    ~Sample() { unlink(path.c_str()); }
+  };
+  std::error_code left_for_the_write_to_report;
+  std::filesystem::create_directories(folder, left_for_the_write_to_report);
+  const Sample sample = {folder / fmt::format("disk-sample-{}.tmp", getpid())};
+  AtomicFile file(sample.path);
+  // Random, since some file systems compress.
+  std::mt19937_64 random;
+  std::vector<std::uint64_t> piece(kMiB / sizeof(std::uint64_t));
+  while (file.size() < 64 * kMiB) {
+    std::generate(piece.begin(), piece.end(), std::ref(random));
+    file.append(std::as_bytes(std::span(piece)));
+  }
+  file.commit();
+  return measure_disk(sample.path, budget);
 }
 
 }  // namespace rung

@@ -1,22 +1,34 @@
-// Measures the two limits of this machine: decoding is a memory read, and prefill is arithmetic.
+// Measures this machine's limits: decoding is a read from memory or disk, and prefill is
+// arithmetic.
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <optional>
 
 #include "base/memory.h"
 #include "base/thread_pool.h"
 #include "kernels/kernels.h"
+#include "weights/experts/tier_speed.h"
 
 namespace rung {
 
 struct MachineLimits {
   double memory_gbps = 0;
   double int8_gops = 0;
+  /// Measured only where experts are streamed.
+  std::optional<TierSpeed> disk;
 };
 
 /// Each figure is the best of several tries on all of the pool's threads. Memory is read over about
 /// `model_bytes`, so that the processor's caches help as much as they help the model.
 MachineLimits measure_limits(const Kernels& kernels, ThreadPool& pool, MemoryBudget& budget,
                              std::uint64_t model_bytes);
+
+/// Reads `file` as experts are read. The speed is the median of several tries.
+TierSpeed measure_disk(const std::filesystem::path& file, MemoryBudget& budget);
+
+/// The same for a model that is not here yet, on a file that is written to `folder` and removed.
+TierSpeed measure_disk_of_folder(const std::filesystem::path& folder, MemoryBudget& budget);
 
 }  // namespace rung

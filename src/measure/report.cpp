@@ -63,10 +63,70 @@ std::string speed_line(std::string_view name, int tokens, double tps, double rat
   return line + '\n';
 }
 
+std::optional<double> share(std::uint64_t part, std::uint64_t whole) {
+  return whole > 0 ? std::optional(static_cast<double>(part) / static_cast<double>(whole))
+                   : std::nullopt;
+}
+
+OrderedJson or_null(std::optional<double> value) {
+  return value ? OrderedJson(*value) : OrderedJson();
+}
+
+std::string experts_text(const ExpertCounts& counts, double best_hit_rate) {
+  const auto tokens = static_cast<double>(counts.tokens);
+  std::string text = fmt::format("experts: {:.2f} ms of computing for each token",
+                                 1e3 * counts.compute_seconds / tokens);
+  if (const std::optional<double> zeros = share(counts.zero_neurons, counts.neurons)) {
+    text += fmt::format("; {:.0f}% of neurons were zero", 100 * *zeros);
+  }
+  if (!counts.is_streaming) {
+    return text + "; all in RAM\n";
+  }
+  text += fmt::format(
+      "\nexpert cache: {} of {}; {:.1f}% hits (the best possible: {:.1f}%)\n"
+      "for each token: {} missed, {} read, {:.2f} ms stalled",
+      format_bytes(counts.cache_bytes), format_bytes(counts.total_bytes),
+      100 * share(counts.hits, counts.uses).value_or(1), 100 * best_hit_rate,
+      format_bytes(counts.missed_bytes / counts.tokens),
+      format_bytes(counts.read_bytes / counts.tokens), 1e3 * counts.stalled_seconds / tokens);
+  if (const std::optional<double> right = share(counts.well_guessed_bytes, counts.guessed_bytes)) {
+    text += fmt::format("; {} predicted, {:.0f}% of it rightly",
+                        format_bytes(counts.guessed_bytes / counts.tokens), 100 * *right);
+  }
+  return text + '\n';
+}
+
+OrderedJson experts_json(const ExpertCounts& counts, double best_hit_rate) {
+  const auto tokens = static_cast<double>(counts.tokens);
+  return {
+      {"streaming", counts.is_streaming},
+      {"cache_bytes", counts.cache_bytes},
+      {"total_bytes", counts.total_bytes},
+      {"hit_rate", share(counts.hits, counts.uses).value_or(1)},
+      {"best_hit_rate", best_hit_rate},
+      {"read_bytes_per_token", counts.read_bytes / counts.tokens},
+      {"missed_bytes_per_token", counts.missed_bytes / counts.tokens},
+      {"predicted_bytes_per_token", counts.guessed_bytes / counts.tokens},
+      {"stalled_seconds_per_token", counts.stalled_seconds / tokens},
+      {"prediction_accuracy", or_null(share(counts.well_guessed_bytes, counts.guessed_bytes))},
+      {"compute_seconds_per_token", counts.compute_seconds / tokens},
+      {"zero_neuron_share", or_null(share(counts.zero_neurons, counts.neurons))},
+  };
+}
+
 }  // namespace
 
+OrderedJson limits_json(const MachineLimits& limits) {
+  OrderedJson json = {{"memory_gbps", limits.memory_gbps}, {"int8_gops", limits.int8_gops}};
+  if (limits.disk) {
+    json["disk_gbps"] = limits.disk->bytes_per_second / kBillion;
+    json["disk_latency_seconds"] = limits.disk->latency_seconds;
+  }
+  return json;
+}
+
 std::string format_as_text(const BenchmarkReport& report, bool with_profile) {
-  const auto& [prefill, decode, kv_bytes] = report.result;
+  const auto& [prefill, decode, kv_bytes, experts, best_hit_rate] = report.result;
   const std::optional<MachineLimits>& limits = report.limits;
   std::string text =
       fmt::format("{}: {} kernels, {} threads, {} KV cache, depth {}\n", report.model, report.isa,
@@ -81,6 +141,12 @@ std::string format_as_text(const BenchmarkReport& report, bool with_profile) {
                        decode.median_rate().bytes / kBillion, "GB/s",
                        limits ? std::optional(limits->memory_gbps) : std::nullopt);
   }
+  if (experts) {
+    text += experts_text(*experts, best_hit_rate);
+  }
+  if (limits && limits->disk) {
+    text += fmt::format("this disk reads {:.2f} GB/s\n", limits->disk->bytes_per_second / kBillion);
+  }
   text += fmt::format("loaded in {:.2f} s; peak memory {} (file {}, KV cache {})\n",
                       report.load_seconds, format_bytes(report.peak_rss_bytes),
                       format_bytes(report.file_bytes), format_bytes(kv_bytes));
@@ -91,7 +157,7 @@ std::string format_as_text(const BenchmarkReport& report, bool with_profile) {
 }
 
 std::string format_as_json(const BenchmarkReport& report, bool with_profile) {
-  const auto& [prefill, decode, kv_bytes] = report.result;
+  const auto& [prefill, decode, kv_bytes, experts, best_hit_rate] = report.result;
   OrderedJson json = {
       {"model", report.model},
       {"isa", report.isa},
@@ -121,8 +187,10 @@ std::string format_as_json(const BenchmarkReport& report, bool with_profile) {
     json["decode_gbps"] = decode.median_rate().bytes / kBillion;
   }
   if (report.limits) {
-    json["limits"] = {{"memory_gbps", report.limits->memory_gbps},
-                      {"int8_gops", report.limits->int8_gops}};
+    json["limits"] = limits_json(*report.limits);
+  }
+  if (experts) {
+    json["experts"] = experts_json(*experts, best_hit_rate);
   }
   if (with_profile) {
     json["profile"] = {{"prefill", profile_json(prefill)}, {"decode", profile_json(decode)}};

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/json.h"
 #include "measure/benchmark.h"
 #include "measure/limits.h"
 
@@ -22,6 +23,8 @@ struct BenchmarkReport {
   std::uint64_t peak_rss_bytes = 0;
   std::optional<MachineLimits> limits;
 };
+
+OrderedJson limits_json(const MachineLimits& limits);
 
 std::string format_as_text(const BenchmarkReport& report, bool with_profile);
 std::string format_as_json(const BenchmarkReport& report, bool with_profile);

@@ -34,7 +34,7 @@ Attention::Attention(const AttentionSpec& spec, const KvLayout& layout, Compute&
 }
 
 int Attention::first_visible(int position) const {
-  return spec_.sliding_window > 0 ? std::max(position + 1 - spec_.sliding_window, 0) : 0;
+  return window_ > 0 ? std::max(position + 1 - window_, 0) : 0;
 }
 
 void Attention::plan_run(const QueryRun& run, int tokens_per_task) {
@@ -94,7 +94,9 @@ void Attention::attend(std::size_t task_index, int layer, const float* queries, 
   const Task& task = tasks_[task_index];
   const QueryRun& run = task.run;
   const int row_count = run.tokens * group_size_;
-  const auto scale = static_cast<float>(std::numbers::log2e / std::sqrt(spec_.head_size));
+  const double score_scale =
+      spec_.score_scale > 0 ? spec_.score_scale : 1 / std::sqrt(spec_.head_size);
+  const auto scale = static_cast<float>(std::numbers::log2e * score_scale);
   for (int row = 0; row < row_count; ++row) {
     const std::size_t head = (run.first_query_row + row / group_size_) * spec_.heads +
                              task.kv_head * group_size_ + row % group_size_;
@@ -163,6 +165,7 @@ void Attention::merge_segments(std::size_t first_task, float* output) {
 
 void Attention::run(int layer, std::span<const QueryRun> runs, const float* queries,
                     float* output) {
+  window_ = spec_.is_global(layer) ? 0 : spec_.sliding_window;
   const ProfileScope scope(compute_.profile, "attention", plan(runs));
   compute_.pool.for_each(tasks_.size(), [&](std::size_t index, int thread) {
     const Task& task = tasks_[index];

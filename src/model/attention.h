@@ -63,6 +63,7 @@ class Attention {
   const KvLayout& layout_;
   Compute& compute_;
   int group_size_;  // query heads for each KV head
+  int window_ = 0;  // of the layer that is running
   std::vector<ThreadSpace> spaces_;
 
   std::vector<Task> tasks_;

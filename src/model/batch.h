@@ -13,7 +13,7 @@ namespace rung {
 
 class Sequence;
 
-/// A longer prompt is cut into several batches. This many rows run as fast as any more would.
+/// With the weights in RAM, this many rows run as fast as any more would.
 inline constexpr int kMaxBatchTokens = 512;
 
 /// Tokens that continue one sequence, at the positions from its length on.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include "model/batch.h"
 #include "model/decoder_weights.h"
 #include "model/linear.h"
+#include "model/mixture/mixture.h"
 #include "model/non_finite.h"
 #include "model/rope.h"
 
@@ -17,8 +19,9 @@ namespace rung {
 /// Holds the working memory, so it runs one batch at a time. Its arguments must outlive it.
 class Decoder {
  public:
-  Decoder(const ModelSpec& spec, const DecoderWeights& weights, const KvLayout& layout,
-          Compute& compute, std::string source);
+  /// `experts` is null for a dense model.
+  Decoder(const ModelSpec& spec, const DecoderWeights& weights, ExpertSupply* experts,
+          const KvLayout& layout, Compute& compute, std::string source);
 
   BatchResult forward(const Batch& batch);
 
@@ -29,37 +32,56 @@ class Decoder {
     int position;
   };
 
-  /// One call of `forward`.
-  struct Pass {
-    std::deque<KvAppend> caches;
-    std::vector<Row> rows;
+  /// Up to kMaxBatchTokens neighbouring rows. Only experts see more at once, so a long prompt reads
+  /// each of them once, and yet takes little more memory than its hidden states.
+  struct Chunk {
+    int first_row = 0;
+    int rows = 0;
+    int first_wanted = 0;  // among the rows whose logits are wanted
+    int wanted = 0;
+    // These count rows from the chunk's own first.
     std::vector<QueryRun> all_queries;
-    std::vector<QueryRun> wanted_queries;  // the tokens whose logits are wanted
-    int live_rows = 0;                     // how many rows of `hidden` are still computed
-    float* hidden = nullptr;               // [rows, width]
-    float* angles = nullptr;               // [rows, rope angles]
-    float* wide = nullptr;                 // a block's own values
+    std::vector<QueryRun> wanted_queries;
   };
 
-  void begin(const Batch& batch, LayerRange layers, Pass& pass);
-  void embed(const Batch& batch, const Pass& pass);
-  void store_keys_and_values(int layer, const Pass& pass, float* queries, const float* keys,
-                             const float* values);
-  void keep_only_wanted_rows(Pass& pass) const;
-  void run_attention(int layer, Pass& pass);
-  void run_feed_forward(int layer, const Pass& pass);
+  /// One call of `forward`.
+  struct Pass {
+    const Batch& batch;
+    std::deque<KvAppend> caches;
+    std::vector<Row> rows;
+    std::vector<Chunk> chunks;
+    int wanted_rows = 0;
+    int live_rows = 0;        // how many rows of `hidden` are still computed
+    float* hidden = nullptr;  // [rows, width]
+    float* angles = nullptr;  // [rows, rope angles]
+    float* wide = nullptr;    // a block's own values, for one chunk
+  };
+
+  static void add_rows(const BatchEntry& entry, const KvAppend& cache, Pass& pass);
+  void begin(LayerRange layers, Pass& pass);
+  void embed(const Pass& pass);
+  void run_layer(int layer, Pass& pass);
+  void route_before_attention(int layer, const Pass& pass);
+  void run_attention(int layer, const Pass& pass, const Chunk& chunk);
+  void store_keys_and_values(int layer, const Pass& pass, const Chunk& chunk, float* queries,
+                             const float* keys, const float* values);
+  void copy_wanted_rows(const Pass& pass, const Chunk& chunk, float* destination) const;
+  void run_feed_forward(int layer, const Pass& pass, int first_row, int rows);
   std::span<const float> run_head(const Pass& pass);
-  LinearInput normed_hidden(const Pass& pass, const std::vector<float>& norm) const;
+  LinearInput normed(const float* hidden, int rows, const std::vector<float>& norm) const;
+  float* hidden_row(const Pass& pass, std::ptrdiff_t row) const;
   std::span<float> live_hidden(const Pass& pass) const;
 
   const ModelSpec& spec_;
   const DecoderWeights& weights_;
+  ExpertSupply* experts_;
   const KvLayout& layout_;
   Compute& compute_;
   Rope rope_;
   Linear linear_;
   Attention attention_;
   FiniteCheck finite_check_;
+  std::optional<Mixture> mixture_;
   Scratch hidden_;
   Scratch angles_;
   Scratch wide_;

@@ -5,10 +5,12 @@
 namespace rung {
 namespace {
 
+std::string in_layer(int index, std::string_view part) {
+  return fmt::format("blk.{}.{}", index, part);
+}
+
 void declare_layer(WeightLoader& loader, const ModelSpec& spec, int index, LayerWeights& layer) {
-  const auto named = [index](std::string_view part) {
-    return fmt::format("blk.{}.{}", index, part);
-  };
+  const auto named = [index](std::string_view part) { return in_layer(index, part); };
   const AttentionSpec& attention = spec.attention;
   const int query_width = attention.heads * attention.head_size;
   const int kv_width = attention.kv_heads * attention.head_size;
@@ -29,31 +31,62 @@ void declare_layer(WeightLoader& loader, const ModelSpec& spec, int index, Layer
   loader.declare(named("attn_output"), {spec.width, query_width}, layer.attention_output);
 
   layer.feed_forward_norm = loader.read_vector(named("ffn_norm.weight"), spec.width);
-  loader.declare(named("ffn_gate"), {spec.feed_forward_width, spec.width}, layer.gate);
-  loader.declare(named("ffn_up"), {spec.feed_forward_width, spec.width}, layer.up);
-  loader.declare(named("ffn_down"), {spec.width, spec.feed_forward_width}, layer.down);
+  if (const int inner = spec.feed_forward_width; inner > 0) {
+    const std::string suffix = spec.mixture.experts > 0 ? "_shexp" : "";
+    loader.declare(named("ffn_gate" + suffix), {inner, spec.width}, layer.gate);
+    loader.declare(named("ffn_up" + suffix), {inner, spec.width}, layer.up);
+    loader.declare(named("ffn_down" + suffix), {spec.width, inner}, layer.down);
+  }
+}
+
+ExpertLayer declare_mixture(WeightLoader& loader, const ModelSpec& spec, int index,
+                            LayerWeights& layer) {
+  const MixtureSpec& mixture = spec.mixture;
+  loader.declare(in_layer(index, "ffn_gate_inp"), {mixture.experts, spec.width}, layer.router);
+  if (mixture.gates_shared_expert) {
+    loader.declare(in_layer(index, "ffn_gate_inp_shexp"), {1, spec.width}, layer.shared_gate);
+  }
+  ExpertLayer stacks;
+  for (int part = 0; part < kExpertParts; ++part) {
+    const MatrixShape shape = part == kDownPart ? MatrixShape{spec.width, mixture.expert_width}
+                                                : MatrixShape{mixture.expert_width, spec.width};
+    stacks.parts[part].tensor = loader.declare_stacked(in_layer(index, kExpertTensorNames[part]),
+                                                       shape, mixture.experts, layer.expert[part]);
+  }
+  return stacks;
 }
 
 }  // namespace
 
-DecoderWeights::DecoderWeights(WeightLoader loader, const ModelSpec& spec, ThreadPool& pool,
-                               MemoryBudget& budget) {
+DecoderWeights::DecoderWeights(WeightLoader& loader, const ModelSpec& spec) {
   const MatrixShape vocabulary_shape = {loader.rows_of("token_embd"), spec.width};
   loader.declare("token_embd", vocabulary_shape, embedding);
   for (int index = 0; index < spec.layers; ++index) {
     declare_layer(loader, spec, index, layers.emplace_back());
+    if (spec.mixture.experts > 0) {
+      expert_layers.push_back(declare_mixture(loader, spec, index, layers.back()));
+    }
   }
   output_norm = loader.read_vector("output_norm.weight", spec.width);
-  const bool has_own_head = loader.has("output.weight");
-  if (has_own_head) {
+  if (loader.has("output.weight")) {
     loader.declare("output", vocabulary_shape, head);
   }
   if (loader.has("rope_freqs.weight")) {
     rope_divisors = loader.read_vector("rope_freqs.weight", spec.rope.dimensions / 2);
   }
+  loader.require_all_declared();
+}
 
+void DecoderWeights::lay_out_experts_by_neuron() {
+  for (std::size_t index = 0; index < expert_layers.size(); ++index) {
+    layers[index].expert[kUpPart].is_by_neuron = true;
+    expert_layers[index].parts[kUpPart].is_by_neuron = true;
+  }
+}
+
+void DecoderWeights::read_matrices(WeightLoader& loader, ThreadPool& pool, MemoryBudget& budget) {
   memory = loader.read_matrices(pool, budget);
-  if (!has_own_head) {
+  if (head.rows == 0) {
     head = embedding;
   }
 }

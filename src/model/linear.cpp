@@ -1,27 +1,19 @@
 #include "model/linear.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
-#include "base/units.h"
 
 namespace rung {
 namespace {
 
-// A patch's products go to a buffer of this size, which stays in the thread's cache.
-constexpr int kPatchRows = 64;
-constexpr int kPatchTokens = 128;
-static_assert(kPatchRows % kMaxPanelRows == 0);
-
-// With few tokens a task is a memory read. Short ones let the threads finish together.
-constexpr int kFewTokens = 16;
-constexpr std::size_t kShortTaskBytes = 16 * kKiB;
-
-void add_to(float* __restrict sums, const float* __restrict values, int size) {
-  for (int index = 0; index < size; ++index) {
-    sums[index] += values[index];
-  }
-}
+/// One patch of one operand, and where its products go.
+struct Job {
+  const Operand* operand;
+  Patch patch;
+  float* products;  // [tokens, kPatchRows]
+};
 
 int streams_for(const Matrix& matrix, int tokens) {
   return tokens == 1 && matrix.kernels.multiply_pair != nullptr ? 2 : 1;
@@ -32,116 +24,21 @@ Work work_of(const Matrix& matrix, int tokens) {
           .operations = 2.0 * matrix.rows * matrix.columns * tokens};
 }
 
-}  // namespace
-
-/// Cuts one matrix's product into patches, and the patches into tasks. Neighbouring patches share
-/// their tokens, so a thread keeps those in its cache and reads the weights as a stream.
-class Linear::Grid {
- public:
-  Grid() = default;
-
-  /// With two `streams`, a task takes a patch from each half of the matrix.
-  Grid(const Matrix& matrix, int tokens, int streams) : rows_(matrix.rows), tokens_(tokens) {
-    if (tokens <= kFewTokens) {
-      const int wanted = static_cast<int>(divide_up(kShortTaskBytes / streams, matrix.row_bytes));
-      patch_rows_ = std::min(round_up(wanted, matrix.kernels.panel_rows), kPatchRows);
-    }
-    constexpr int kWholeTiles = 8;
-    patch_tokens_ = round_up(divide_up(tokens, divide_up(tokens, kPatchTokens)), kWholeTiles);
-    row_patches_ = divide_up(rows_, patch_rows_);
-    patches_ = row_patches_ * divide_up(tokens_, patch_tokens_);
-    tasks_ = divide_up(patches_, streams);
-  }
-
-  std::size_t patches() const { return patches_; }
-  std::size_t tasks() const { return tasks_; }
-
-  Patch operator[](std::size_t index) const {
-    const int row = static_cast<int>(index % row_patches_) * patch_rows_;
-    const int token = static_cast<int>(index / row_patches_) * patch_tokens_;
-    return {.first_row = row,
-            .rows = std::min(patch_rows_, rows_ - row),
-            .first_token = token,
-            .tokens = std::min(patch_tokens_, tokens_ - token)};
-  }
-
- private:
-  int rows_ = 0;
-  int tokens_ = 0;
-  int patch_rows_ = kPatchRows;
-  int patch_tokens_ = kPatchTokens;
-  std::size_t row_patches_ = 0;
-  std::size_t patches_ = 0;
-  std::size_t tasks_ = 0;
-};
-
-Linear::Linear(Compute& compute)
-    : compute_(compute),
-      activations_(compute.budget),
-      normed_(compute.budget),
-      patches_(compute.budget, compute.pool.size() * 2 * kPatchRows * kPatchTokens * sizeof(float),
-               "the threads' working space") {}
-
-float* Linear::patch_memory(int thread, int which) const {
-  return patches_.as<float>() + (2 * thread + which) * kPatchRows * kPatchTokens;
-}
-
-void Linear::prepare(const LinearInput& input, std::span<Operand> operands) {
-  const ProfileScope scope(compute_.profile, "norm and quantise");
-  const int columns = operands[0].matrix->columns;
-  std::size_t total_bytes = 0;
-  std::array<std::size_t, kMaxMatrices> offsets = {};
-  std::array<bool, kMaxMatrices> is_first_of_type = {};
-  for (std::size_t index = 0; index < operands.size(); ++index) {
-    const Matrix& matrix = *operands[index].matrix;
-    operands[index].token_bytes = matrix.kernels.activation_bytes(columns);
-    std::size_t first = 0;
-    while (operands[first].matrix->type != matrix.type) {
-      ++first;
-    }
-    is_first_of_type[index] = first == index;
-    offsets[index] = first == index ? total_bytes : offsets[first];
-    if (first == index) {
-      total_bytes += round_up(operands[index].token_bytes * input.tokens, kKernelAlignment);
-    }
-  }
-  auto* memory = activations_.reserve<std::byte>(total_bytes);
-  for (std::size_t index = 0; index < operands.size(); ++index) {
-    operands[index].activations = memory + offsets[index];
-  }
-
-  const std::size_t normed_stride = round_up<std::size_t>(columns, kKernelAlignment);
-  auto* normed = normed_.reserve<float>(compute_.pool.size() * normed_stride);
-  compute_.for_each_token(input.tokens, [&](std::ptrdiff_t token, int thread) {
-    const float* values = input.values + token * columns;
-    if (input.norm_weights != nullptr) {
-      float* output = normed + thread * normed_stride;
-      compute_.kernels.rms_norm(values, input.norm_weights, columns, input.norm_epsilon, output);
-      values = output;
-    }
-    for (std::size_t index = 0; index < operands.size(); ++index) {
-      const Operand& operand = operands[index];
-      if (is_first_of_type[index]) {
-        operand.matrix->kernels.prepare(values, columns,
-                                        operand.activations + token * operand.token_bytes);
-      }
-    }
-  });
-}
-
-void Linear::multiply(std::span<const Job> jobs) {
-  const auto product_of = [](const Job& job) -> Product {
-    const Matrix& matrix = *job.operand->matrix;
-    return {
-        .panels = matrix.panels + job.patch.first_row * matrix.row_bytes,
-        .rows = round_up(job.patch.rows, matrix.kernels.panel_rows),
-        .columns = matrix.columns,
-        .activations = job.operand->activations + job.patch.first_token * job.operand->token_bytes,
-        .tokens = job.patch.tokens,
-        .output = job.products,
-        .output_stride = kPatchRows,
-    };
+Product product_of(const Job& job) {
+  const Matrix& matrix = *job.operand->matrix;
+  const std::size_t token_bytes = matrix.kernels.activation_bytes(matrix.columns);
+  return {
+      .panels = job.operand->weights + job.patch.first_row * matrix.row_bytes,
+      .rows = round_up(job.patch.rows, matrix.kernels.panel_rows),
+      .columns = matrix.columns,
+      .activations = job.operand->activations + job.patch.first_token * token_bytes,
+      .tokens = job.patch.tokens,
+      .output = job.products,
+      .output_stride = kPatchRows,
   };
+}
+
+void multiply(std::span<const Job> jobs) {
   const Job& first = jobs.front();
   const Job& last = jobs.back();
   // Operands share their activations exactly when they are of one type.
@@ -158,82 +55,226 @@ void Linear::multiply(std::span<const Job> jobs) {
       matrix.kernels.multiply(product_of(job));
     }
     for (int token = 0; !matrix.bias.empty() && token < job.patch.tokens; ++token) {
-      add_to(job.products + token * kPatchRows, &matrix.bias[job.patch.first_row], job.patch.rows);
+      add_scaled(job.products + token * kPatchRows, &matrix.bias[job.patch.first_row],
+                 job.patch.rows, 1);
     }
   }
 }
 
-void Linear::write_output(const Job& job, const Projection& projection) {
-  const Patch& patch = job.patch;
-  for (std::ptrdiff_t token = 0; token < patch.tokens; ++token) {
-    const float* products = job.products + token * kPatchRows;
-    float* output =
-        projection.output + (patch.first_token + token) * projection.matrix.rows + patch.first_row;
-    if (projection.adds_to_output) {
-      add_to(output, products, patch.rows);
-    } else {
-      std::copy_n(products, patch.rows, output);
+/// A lone patch of one token, as two streams where it halves evenly.
+void multiply_in_halves(const Job& job) {
+  const int half = job.patch.rows / 2;
+  if (job.patch.tokens > 1 || job.patch.rows % (2 * kMaxPanelRows) != 0) {
+    multiply({&job, 1});
+    return;
+  }
+  std::array<Job, 2> halves = {job, job};
+  halves[0].patch.rows = halves[1].patch.rows = half;
+  halves[1].patch.first_row += half;
+  halves[1].products += half;
+  multiply(halves);
+}
+
+/// The products of the `picked` rows of a patch, in that order, where the matrix lies by neuron.
+void multiply_picked(const Job& job, std::span<const int> picked, std::vector<std::byte>& space) {
+  const Matrix& matrix = *job.operand->matrix;
+  Product product = product_of(job);
+  product.rows = static_cast<int>(picked.size());
+  if (product.tokens == 1 && matrix.kernels.multiply_picked != nullptr) {
+    matrix.kernels.multiply_picked(product, picked.data());
+    return;
+  }
+  // Rows are gathered one panel on, and packed from there.
+  const std::size_t panel_bytes = matrix.kernels.panel_rows * matrix.row_bytes;
+  product.rows = round_up(product.rows, matrix.kernels.panel_rows);
+  const std::size_t bytes = product.rows * matrix.row_bytes;
+  space.resize(std::max(space.size(), bytes + panel_bytes));
+  std::byte* next = space.data() + panel_bytes;
+  for (const int row : picked) {
+    next = std::copy_n(product.panels + row * matrix.row_bytes, matrix.row_bytes, next);
+  }
+  std::fill(next, space.data() + panel_bytes + bytes, std::byte{0});
+  for (std::size_t offset = 0; offset < bytes; offset += panel_bytes) {
+    matrix.kernels.pack_panel(space.data() + offset + panel_bytes, matrix.columns, &space[offset]);
+  }
+  product.panels = space.data();
+  matrix.kernels.multiply(product);
+}
+
+/// NaN counts as open, so that it reaches the output and is reported.
+bool is_open(float gate) {
+  return !(gate <= 0);
+}
+
+/// The rows whose gate is open for any of the tokens. Returns how many.
+int pick_open_rows(const float* gates, const Patch& patch, int* picked) {
+  int count = 0;
+  for (int row = 0; row < patch.rows; ++row) {
+    bool is_needed = false;
+    for (std::ptrdiff_t token = 0; token < patch.tokens; ++token) {
+      is_needed |= is_open(gates[token * kPatchRows + row]);
+    }
+    picked[count] = row;
+    count += is_needed ? 1 : 0;
+  }
+  return count;
+}
+
+/// Returns how many of the gates were open.
+int gated_relu(const float* __restrict gates, const float* __restrict ups, int size,
+               float* __restrict output) {
+  int open = 0;
+  for (int index = 0; index < size; ++index) {
+    const float product = gates[index] * ups[index];
+    output[index] = is_open(gates[index]) ? product : 0;
+    open += is_open(gates[index]) ? 1 : 0;
+  }
+  return open;
+}
+
+float* output_at(const Term& term, const Patch& patch, std::ptrdiff_t token) {
+  return term.output + (patch.first_token + token) * term.operand.matrix->rows + patch.first_row;
+}
+
+}  // namespace
+
+void add_scaled(float* __restrict sums, const float* __restrict values, int size, float scale) {
+  for (int index = 0; index < size; ++index) {
+    sums[index] += scale * values[index];
+  }
+}
+
+Linear::Linear(Compute& compute)
+    : compute_(compute),
+      input_(compute),
+      products_(compute.budget, compute.pool.size() * kThreadBytes, "the threads' working space") {
+  for (int thread = 0; thread < compute.pool.size(); ++thread) {
+    auto* first = reinterpret_cast<float*>(products_.data() + thread * kThreadBytes);
+    spaces_.push_back({first, first + kPatchRows * kPatchTokens});
+  }
+}
+
+void Linear::run_plain(const Term& term, const PatchGrid& grid, std::size_t task,
+                       const ThreadSpace& space) {
+  std::array<Job, 2> jobs = {{{&term.operand, grid[task], space.first_products}}};
+  std::size_t count = 1;
+  if (task + grid.tasks() < grid.patches()) {
+    jobs[count++] = {&term.operand, grid[task + grid.tasks()], space.second_products};
+  }
+  multiply(std::span(jobs).first(count));
+  for (const auto& [operand, patch, products] : std::span(jobs).first(count)) {
+    for (std::ptrdiff_t token = 0; token < patch.tokens; ++token) {
+      const float* values = products + token * kPatchRows;
+      float* output = output_at(term, patch, token);
+      if (term.adds_to_output) {
+        add_scaled(output, values, patch.rows, term.scale);
+      } else {
+        std::transform(values, values + patch.rows, output,
+                       [scale = term.scale](float value) { return scale * value; });
+      }
     }
   }
+}
+
+void Linear::run_gated(const Term& term, const Patch& patch, ThreadSpace& space) const {
+  const Job gate = {&term.operand, patch, space.first_products};
+  const Job up = {&term.up, patch, space.second_products};
+  if (term.up.matrix->is_by_neuron) {
+    multiply_in_halves(gate);
+    std::array<int, kPickedPatchRows> picked;
+    const int count = pick_open_rows(gate.products, patch, picked.data());
+    multiply_picked(up, std::span(picked).first(count), space.picked_rows);
+    // Each product moves out to its own row. What is left in between meets a closed gate.
+    for (std::ptrdiff_t token = 0; token < patch.tokens; ++token) {
+      float* ups = up.products + token * kPatchRows;
+      for (int index = count - 1; index >= 0; --index) {
+        ups[picked[index]] = ups[index];
+      }
+    }
+  } else {
+    multiply(std::array{gate, up});
+  }
+
+  for (std::ptrdiff_t token = 0; token < patch.tokens; ++token) {
+    const float* gates = gate.products + token * kPatchRows;
+    const float* ups = up.products + token * kPatchRows;
+    float* output = output_at(term, patch, token);
+    if (term.activation == Activation::kRelu) {
+      space.zero_gates += patch.rows - gated_relu(gates, ups, patch.rows, output);
+    } else {
+      compute_.kernels.gated_silu(gates, ups, patch.rows, output);
+    }
+  }
+}
+
+void Linear::run(std::string_view operation, std::span<const Term> terms) {
+  grids_.clear();
+  task_ends_.clear();
+  std::size_t tasks = 0;
+  Work work;
+  for (const Term& term : terms) {
+    const Matrix& matrix = *term.operand.matrix;
+    const Matrix* up = term.up.matrix;
+    // A gate and its up matrix are two streams already.
+    const int streams = up != nullptr ? 1 : streams_for(matrix, term.tokens);
+    grids_.emplace_back(matrix, term.tokens, streams, up != nullptr && up->is_by_neuron);
+    tasks += grids_.back().tasks();
+    task_ends_.push_back(tasks);
+    work += work_of(matrix, term.tokens);
+    work += up != nullptr ? work_of(*up, term.tokens) : Work{};
+  }
+
+  const ProfileScope scope(compute_.profile, operation, work);
+  compute_.pool.for_each(tasks, [&](std::size_t task, int thread) {
+    const std::size_t index =
+        std::upper_bound(task_ends_.begin(), task_ends_.end(), task) - task_ends_.begin();
+    const PatchGrid& grid = grids_[index];
+    const std::size_t own_task = task - (task_ends_[index] - grid.tasks());
+    if (terms[index].up.matrix != nullptr) {
+      run_gated(terms[index], grid[own_task], spaces_[thread]);
+    } else {
+      run_plain(terms[index], grid, own_task, spaces_[thread]);
+    }
+  });
 }
 
 void Linear::project(std::string_view operation, const LinearInput& input,
                      std::initializer_list<Projection> projections) {
-  RUNG_CHECK(projections.size() <= kMaxMatrices);
-  std::array<Operand, kMaxMatrices> operands;
-  std::array<Grid, kMaxMatrices> grids;
-  std::array<std::size_t, kMaxMatrices + 1> first_task = {};
-  Work work;
-  for (std::size_t index = 0; index < projections.size(); ++index) {
-    const Matrix& matrix = projections.begin()[index].matrix;
-    operands[index].matrix = &matrix;
-    grids[index] = Grid(matrix, input.tokens, streams_for(matrix, input.tokens));
-    first_task[index + 1] = first_task[index] + grids[index].tasks();
-    work += work_of(matrix, input.tokens);
-  }
-  prepare(input, std::span(operands).first(projections.size()));
+  RUNG_CHECK(projections.size() <= PreparedInput::kMaxMatrices);
+  std::array<const Matrix*, PreparedInput::kMaxMatrices> matrices = {};
+  std::transform(projections.begin(), projections.end(), matrices.begin(),
+                 [](const Projection& projection) { return &projection.matrix; });
+  input_.prepare(input, std::span(matrices).first(projections.size()));
 
-  const ProfileScope scope(compute_.profile, operation, work);
-  compute_.pool.for_each(first_task[projections.size()], [&](std::size_t task, int thread) {
-    std::size_t index = 0;
-    while (task >= first_task[index + 1]) {
-      ++index;
-    }
-    const Grid& grid = grids[index];
-    std::array<Job, 2> jobs;
-    int count = 0;
-    for (std::size_t patch = task - first_task[index]; patch < grid.patches();
-         patch += grid.tasks()) {
-      jobs[count] = {&operands[index], grid[patch], patch_memory(thread, count)};
-      ++count;
-    }
-    multiply(std::span(jobs).first(count));
-    for (const Job& job : std::span(jobs).first(count)) {
-      write_output(job, projections.begin()[index]);
-    }
-  });
+  std::array<Term, PreparedInput::kMaxMatrices> terms;
+  std::transform(projections.begin(), projections.end(), terms.begin(),
+                 [&](const Projection& projection) -> Term {
+                   const Matrix& matrix = projection.matrix;
+                   return {.operand = {&matrix, matrix.panels, input_.for_matrix(matrix)},
+                           .tokens = input.tokens,
+                           .output = projection.output,
+                           .adds_to_output = projection.adds_to_output,
+                           .scale = projection.scale};
+                 });
+  run(operation, std::span(terms).first(projections.size()));
 }
 
 void Linear::project_gated(std::string_view operation, const LinearInput& input, const Matrix& gate,
                            const Matrix& up, float* output) {
-  std::array<Operand, 2> operands = {{{.matrix = &gate}, {.matrix = &up}}};
-  prepare(input, operands);
+  input_.prepare(input, {&gate, &up});
+  const Term term = {.operand = {&gate, gate.panels, input_.for_matrix(gate)},
+                     .up = {&up, up.panels, input_.for_matrix(up)},
+                     .tokens = input.tokens,
+                     .output = output};
+  run(operation, {&term, 1});
+}
 
-  Work work = work_of(gate, input.tokens);
-  work += work_of(up, input.tokens);
-  const ProfileScope scope(compute_.profile, operation, work);
-  const Grid grid(gate, input.tokens, 1);  // the gate and up matrices are two streams already
-  compute_.pool.for_each(grid.tasks(), [&](std::size_t task, int thread) {
-    const Patch patch = grid[task];
-    float* gates = patch_memory(thread, 0);
-    float* ups = patch_memory(thread, 1);
-    multiply(std::array{Job{&operands[0], patch, gates}, Job{&operands[1], patch, ups}});
-    for (std::ptrdiff_t token = 0; token < patch.tokens; ++token) {
-      compute_.kernels.gated_silu(
-          gates + token * kPatchRows, ups + token * kPatchRows, patch.rows,
-          output + (patch.first_token + token) * gate.rows + patch.first_row);
-    }
-  });
+std::uint64_t Linear::zero_gates() const {
+  std::uint64_t count = 0;
+  for (const ThreadSpace& space : spaces_) {
+    count += space.zero_gates;
+  }
+  return count;
 }
 
 }  // namespace rung

@@ -1,37 +1,56 @@
 // Multiplies a batch's activations by weight matrices, on all threads.
 #pragma once
 
-#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <initializer_list>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "model/compute.h"
-#include "model/matrix.h"
+#include "model/patch_grid.h"
+#include "model/prepared_input.h"
+#include "model/spec.h"
 
 namespace rung {
-
-struct LinearInput {
-  const float* values;  // [tokens, the matrices' columns]
-  int tokens;
-  /// If set, each token goes through an RMS norm with these weights first.
-  const float* norm_weights = nullptr;
-  float norm_epsilon = 0;
-};
 
 struct Projection {
   const Matrix& matrix;
   float* output;  // [tokens, rows]
   bool adds_to_output = false;
+  float scale = 1;
 };
+
+struct Operand {
+  const Matrix* matrix = nullptr;
+  /// The matrix's own, or those of an expert with its shape and type.
+  const std::byte* weights = nullptr;
+  const std::byte* activations = nullptr;
+};
+
+/// output = scale * (operand * tokens), or with `up`, activation(operand * tokens) * (up * tokens).
+struct Term {
+  Operand operand;
+  Operand up;
+  Activation activation = Activation::kSilu;
+  int tokens = 0;
+  float* output = nullptr;  // [tokens, rows]
+  bool adds_to_output = false;
+  float scale = 1;
+};
+
+void add_scaled(float* sums, const float* values, int size, float scale);
 
 /// `operation` names the work in a profile.
 class Linear {
  public:
   explicit Linear(Compute& compute);
 
-  /// Up to three matrices that share an input run as one loop, with one wait at its end.
+  /// The memory that it takes for each thread.
+  static constexpr std::size_t kThreadBytes = 2 * kPatchRows * kPatchTokens * sizeof(float);
+
+  /// Up to three matrices that share an input.
   void project(std::string_view operation, const LinearInput& input,
                std::initializer_list<Projection> projections);
 
@@ -39,42 +58,30 @@ class Linear {
   void project_gated(std::string_view operation, const LinearInput& input, const Matrix& gate,
                      const Matrix& up, float* output);
 
+  /// The terms run as one loop, with one wait at its end. It allocates nothing from the budget.
+  void run(std::string_view operation, std::span<const Term> terms);
+
+  /// How many ReLU gates have been zero so far.
+  std::uint64_t zero_gates() const;
+
  private:
-  static constexpr std::size_t kMaxMatrices = 3;
-
-  /// A matrix, with the input in the form that its type takes.
-  struct Operand {
-    const Matrix* matrix = nullptr;
-    std::byte* activations = nullptr;
-    std::size_t token_bytes = 0;
+  struct alignas(kKernelAlignment) ThreadSpace {
+    float* first_products;
+    float* second_products;
+    std::vector<std::byte> picked_rows;
+    std::uint64_t zero_gates = 0;
   };
 
-  /// The rows and tokens of one task.
-  struct Patch {
-    int first_row;
-    int rows;
-    int first_token;
-    int tokens;
-  };
-
-  /// One patch of one operand, and where its products go.
-  struct Job {
-    const Operand* operand;
-    Patch patch;
-    float* products;  // [tokens, kPatchRows]
-  };
-
-  class Grid;
-
-  void prepare(const LinearInput& input, std::span<Operand> operands);
-  float* patch_memory(int thread, int which) const;
-  static void multiply(std::span<const Job> jobs);
-  static void write_output(const Job& job, const Projection& projection);
+  static void run_plain(const Term& term, const PatchGrid& grid, std::size_t task,
+                        const ThreadSpace& space);
+  void run_gated(const Term& term, const Patch& patch, ThreadSpace& space) const;
 
   Compute& compute_;
-  Scratch activations_;
-  Scratch normed_;
-  Buffer patches_;
+  PreparedInput input_;
+  Buffer products_;
+  std::vector<ThreadSpace> spaces_;
+  std::vector<PatchGrid> grids_;        // for each term
+  std::vector<std::size_t> task_ends_;  // for each term
 };
 
 }  // namespace rung

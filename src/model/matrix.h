@@ -20,6 +20,8 @@ struct Matrix {
   MatrixKernels kernels = {};
   /// Not owned. The last panel is filled up with rows of zeros.
   const std::byte* panels = nullptr;
+  /// In place of panels it has whole rows, as the file does, so that single ones can be skipped.
+  bool is_by_neuron = false;
   std::vector<float> bias;  // [rows], or empty
 
   std::size_t packed_bytes() const { return round_up(rows, kernels.panel_rows) * row_bytes; }

@@ -3,13 +3,16 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "base/memory.h"
 #include "base/thread_pool.h"
 #include "model/batch.h"
+#include "model/mixture/options.h"
 #include "model/sequence.h"
 #include "model/spec.h"
+#include "weights/experts/expert_counts.h"
 #include "weights/gguf.h"
 
 namespace rung {
@@ -21,6 +24,7 @@ struct ModelOptions {
   KvType kv_type = KvType::kF16;
   /// Null: the best set for this CPU, or the one that RUNG_ISA names.
   const Kernels* kernels = nullptr;
+  ExpertOptions experts;
 };
 
 class Model {
@@ -38,13 +42,28 @@ class Model {
   /// The memory that a sequence of this many tokens holds.
   std::uint64_t sequence_bytes(int tokens) const;
 
+  /// The memory that sequences and working space can have. An expert cache shrinks to give it.
+  std::uint64_t spare_bytes() const;
+
+  /// Whether some experts do not fit in RAM, as things stand.
+  bool streams_experts() const;
+
+  /// The most tokens that it pays to put in one pass. Each pass reads the streamed experts again.
+  int max_batch_tokens() const;
+
+  /// Nothing for a dense model. From any thread.
+  std::optional<ExpertCounts> expert_counts() const;
+
+  /// Later passes add their uses of experts to `trace`, until this is called with null.
+  void set_expert_trace(ExpertTrace* trace);
+
   /// Later passes add their times to `profile`, until this is called with null.
   void set_profile(Profile* profile);
 
   /// Appends each entry's tokens to its sequence, and computes the wanted outputs. Their bits do
   /// not depend on the thread count, on neighbours, or on how the tokens were cut into batches.
   /// The result is valid until the next call; one caller at a time.
-  /// Throws kOutOfMemory, kNumeric or kCancelled, and then leaves every sequence as it was.
+  /// Throws kOutOfMemory, kNumeric, kIo or kCancelled, and then leaves every sequence as it was.
   BatchResult forward(const Batch& batch);
 
  private:

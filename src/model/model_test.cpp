@@ -1,6 +1,5 @@
 #include "model/model.h"
 
-#include <cmath>
 #include <cstring>
 #include <random>
 
@@ -11,76 +10,17 @@
 #include "base/file.h"
 #include "base/units.h"
 #include "kernels/kernels.h"
+#include "model/testing/loaded_model.h"
+#include "model/testing/random_model.h"
 
 namespace rung {
 namespace {
 
 using testing::HasSubstr;
 
-const std::filesystem::path kFamilies = "tests/fixtures/families";
-
-template <typename T>
-std::vector<T> read_array(const std::filesystem::path& path) {
-  const std::string bytes = read_file(path, kGiB);
-  std::vector<T> values(bytes.size() / sizeof(T));
-  std::memcpy(values.data(), bytes.data(), bytes.size());
-  return values;
-}
-
-struct Loaded {
-  explicit Loaded(const std::filesystem::path& path, const ModelOptions& options = {},
-                  int threads = 1, std::uint64_t memory = kGiB)
-      : pool(threads), budget(memory), model(GgufFile(path), options, pool, budget) {}
-
-  /// The logits of every token.
-  std::vector<float> append(Sequence& sequence, std::span<const Token> tokens) {
-    const BatchResult result =
-        model.forward({.entries = {{&sequence, tokens, static_cast<int>(tokens.size())}}});
-    return {result.logits.begin(), result.logits.end()};
-  }
-
-  std::vector<float> run(std::span<const Token> tokens) {
-    Sequence sequence = model.new_sequence();
-    return append(sequence, tokens);
-  }
-
-  ThreadPool pool;
-  MemoryBudget budget;
-  Model model;
-};
-
-std::filesystem::path model_of(const std::string& family) {
-  return kFamilies / family / "model.gguf";
-}
-
-std::vector<Token> random_tokens(int count, const Model& model, unsigned seed) {
-  std::mt19937 random(seed);
-  std::vector<Token> tokens(count);
-  for (Token& token : tokens) {
-    token = static_cast<Token>(random() % model.spec().vocabulary_size);
-  }
-  return tokens;
-}
-
-/// The root of the summed squared differences, as a share of the expected values' own.
-double relative_error(const std::vector<float>& actual, const std::vector<float>& expected) {
-  double difference = 0;
-  double size = 0;
-  for (std::size_t index = 0; index < expected.size(); ++index) {
-    difference += std::pow(actual.at(index) - expected[index], 2);
-    size += std::pow(expected[index], 2);
-  }
-  return std::sqrt(difference / size);
-}
-
-bool same_bits(std::span<const float> left, std::span<const float> right) {
-  return left.size() == right.size() &&
-         std::memcmp(left.data(), right.data(), left.size_bytes()) == 0;
-}
-
 class Family : public testing::TestWithParam<std::string> {};
 
-TEST_P(Family, LogitsMatchTransformers) {
+TEST_P(Family, LogitsMatchTheReference) {
   const auto tokens = read_array<Token>(kFamilies / GetParam() / "tokens.i32");
   const auto expected = read_array<float>(kFamilies / GetParam() / "logits.f32");
   for (const Kernels* kernels : usable_kernels()) {
@@ -90,7 +30,9 @@ TEST_P(Family, LogitsMatchTransformers) {
     Loaded halves(model_of(GetParam()), {.kernels = kernels});
     EXPECT_LT(relative_error(halves.run(tokens), expected), 0.003);
     Loaded bytes(model_of(GetParam()), {.kv_type = KvType::kQ8, .kernels = kernels});
-    EXPECT_LT(relative_error(bytes.run(tokens), expected), 0.05);
+    // In a mixture, that much can also tip a token from one expert to the next.
+    const double bound = bytes.model.spec().mixture.experts > 0 ? 0.1 : 0.05;
+    EXPECT_LT(relative_error(bytes.run(tokens), expected), bound);
   }
 }
 
@@ -128,7 +70,26 @@ TEST_P(Family, BitsDependNeitherOnThreadsNorOnCutsNorOnNeighbours) {
 
 INSTANTIATE_TEST_SUITE_P(Each, Family,
                          testing::Values("llama", "llama3", "mistral", "qwen2", "qwen3",
-                                         "qwen3-yarn"));
+                                         "qwen3-yarn", "granitemoe", "mixtral", "qwen2moe",
+                                         "qwen3moe", "smallthinker", "smallthinker-window"));
+
+TEST(Model, QuantisedBitsDependNeitherOnThreadsNorOnCuts) {
+  using enum TensorType;
+  const RandomModelFile file({.types = {kQ4_K, kQ4_K, kQ6_K, kQ8_0, kQ4_0, kQ4_0, kQ5_K, kQ4_1,
+                                        kQ5_0, kQ5_1, kF16, kBF16}});
+  Loaded alone(file.path());
+  const std::vector<Token> tokens = random_tokens(300, alone.model, 8);
+  const std::vector<float> expected = alone.run(tokens);
+  Loaded shared(file.path(), {}, 3);
+  Sequence sequence = shared.model.new_sequence();
+  std::vector<float> logits;
+  for (std::size_t count = 1; sequence.length() < std::ssize(tokens); ++count) {
+    const std::vector<float> more =
+        shared.append(sequence, std::span(tokens).subspan(sequence.length(), count));
+    logits.insert(logits.end(), more.begin(), more.end());
+  }
+  EXPECT_TRUE(same_bits(logits, expected));
+}
 
 TEST(Model, LayersRunInRangesGiveTheSameBits) {
   Loaded loaded(model_of("llama"));
@@ -224,7 +185,7 @@ TEST(Model, APassThatFailsLeavesItsSequencesAsTheyWere) {
 TEST(Model, WeightsThatDoNotFitAreRefusedWithBothSizes) {
   EXPECT_THAT([] { Loaded(model_of("llama"), {}, 1, 16 * kKiB); },
               testing::ThrowsMessage<Error>(testing::ContainsRegex(
-                  "weights of .*model.gguf: .* KiB is needed .* budget is 16.0 KiB")));
+                  "weights of .*model.gguf: .*B is needed .* budget is 16.0 KiB")));
 }
 
 TEST(Model, NonFiniteWeightsAreAnErrorThatNamesThem) {

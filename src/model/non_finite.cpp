@@ -1,9 +1,9 @@
 #include "model/non_finite.h"
 
 #include <bit>
-#include <optional>
 
 #include "base/error.h"
+#include "weights/experts/expert_store.h"
 
 namespace rung {
 namespace {
@@ -37,6 +37,22 @@ bool all_finite(std::span<const float> values) {
   return carries >> 31 == 0;
 }
 
+std::optional<std::string> FiniteCheck::find_damaged_expert(int layer) const {
+  const LayerWeights& weights = weights_.layers[layer];
+  for (int expert = 0; expert < weights.router.rows; ++expert) {
+    experts_->want(layer, {&expert, 1});
+    const std::vector<ExpertLease> leases = experts_->take(expert + 1);
+    for (const ExpertPart part : {kGatePart, kUpPart, kDownPart}) {
+      Matrix matrix = weights.expert[part];
+      matrix.panels = leases.front().weights(part);
+      if (const std::optional<std::string> damage = describe_damage(matrix)) {
+        return fmt::format("{} of expert {}", *damage, expert);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
 std::string FiniteCheck::find_cause(int stage) const {
   std::vector<const Matrix*> suspects;
   std::string place;
@@ -48,8 +64,8 @@ std::string FiniteCheck::find_cause(int stage) const {
     place = "the output head";
   } else {
     const LayerWeights& layer = weights_.layers[stage];
-    suspects = {&layer.query, &layer.key, &layer.value, &layer.attention_output,
-                &layer.gate,  &layer.up,  &layer.down};
+    suspects = {&layer.query, &layer.key,  &layer.value,  &layer.attention_output, &layer.gate,
+                &layer.up,    &layer.down, &layer.router, &layer.shared_gate};
     place = fmt::format("layer {}", stage);
   }
   for (const Matrix* matrix : suspects) {
@@ -57,7 +73,9 @@ std::string FiniteCheck::find_cause(int stage) const {
       return *damage;
     }
   }
-  return fmt::format("NaN or infinity first appears in {}", place);
+  const std::optional<std::string> in_expert =
+      experts_ != nullptr && stage >= 0 ? find_damaged_expert(stage) : std::nullopt;
+  return in_expert.value_or(fmt::format("NaN or infinity first appears in {}", place));
 }
 
 void FiniteCheck::require(std::span<const float> output, int stage) {

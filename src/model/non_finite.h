@@ -2,12 +2,15 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "model/decoder_weights.h"
 
 namespace rung {
+
+class ExpertStore;
 
 bool all_finite(std::span<const float> values);
 
@@ -17,9 +20,9 @@ inline constexpr int kHeadStage = -2;
 
 class FiniteCheck {
  public:
-  /// `source` names the model's file.
-  FiniteCheck(const DecoderWeights& weights, std::string source)
-      : weights_(weights), source_(std::move(source)) {}
+  /// `source` names the model's file. `experts` is null for a dense model.
+  FiniteCheck(const DecoderWeights& weights, ExpertStore* experts, std::string source)
+      : weights_(weights), experts_(experts), source_(std::move(source)) {}
 
   /// Throws kNumeric unless all of a stage's `output` is finite. The message names the tensor and
   /// rows at fault, if that stage's weights have any.
@@ -27,8 +30,10 @@ class FiniteCheck {
 
  private:
   std::string find_cause(int stage) const;
+  std::optional<std::string> find_damaged_expert(int layer) const;
 
   const DecoderWeights& weights_;
+  ExpertStore* experts_;
   std::string source_;
   std::map<int, std::string> causes_;  // a search reads every weight of a stage, so it is done once
 };

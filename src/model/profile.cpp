@@ -15,8 +15,11 @@ void Profile::add(std::string_view name, double seconds, Work work) {
 }
 
 ProfileScope::ProfileScope(Profile* profile, std::string_view name, Work work)
-    : profile_(profile), name_(name), work_(work) {
+    : profile_(profile != nullptr && !profile->has_open_scope_ ? profile : nullptr),
+      name_(name),
+      work_(work) {
   if (profile_ != nullptr) {
+    profile_->has_open_scope_ = true;
     start_ = std::chrono::steady_clock::now();
   }
 }
@@ -25,6 +28,7 @@ ProfileScope::~ProfileScope() {
   if (profile_ != nullptr) {
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
     profile_->add(name_, elapsed.count(), work_);
+    profile_->has_open_scope_ = false;
   }
 }
 

@@ -31,10 +31,14 @@ class Profile {
   void add(std::string_view name, double seconds, Work work);
 
  private:
+  friend class ProfileScope;
+
   std::vector<OperationCost> operations_;
+  bool has_open_scope_ = false;
 };
 
-/// Adds the time until it is destroyed to a profile. With no profile, it does nothing.
+/// Adds the time until it is destroyed to a profile. With no profile, or inside another scope,
+/// it does nothing.
 class ProfileScope {
  public:
   /// `name` must be a literal.

@@ -15,9 +15,13 @@ struct Family {
 };
 
 constexpr std::array kFamilies = {
+    Family{"granitemoe", describe_granite_moe},
     Family{"llama", describe_llama},
     Family{"qwen2", describe_qwen2},
+    Family{"qwen2moe", describe_qwen2_moe},
     Family{"qwen3", describe_qwen3},
+    Family{"qwen3moe", describe_qwen3},
+    Family{"smallthinker", describe_smallthinker},
 };
 
 void check_consistency(const ModelSpec& spec, const std::string& source) {
@@ -38,6 +42,11 @@ void check_consistency(const ModelSpec& spec, const std::string& source) {
   if (spec.rope.dimensions % 2 != 0 || spec.rope.dimensions > attention.head_size) {
     refuse(fmt::format("rope cannot turn {} values of a head of {}", spec.rope.dimensions,
                        attention.head_size));
+  }
+  constexpr int kMaxExperts = 4096;
+  if (spec.mixture.used > spec.mixture.experts || spec.mixture.experts > kMaxExperts) {
+    refuse(fmt::format("a token cannot use {} of {} experts", spec.mixture.used,
+                       spec.mixture.experts));
   }
 }
 

@@ -29,6 +29,14 @@ std::string describe_shape(const std::vector<std::uint64_t>& shape) {
   return text;
 }
 
+/// Some writers keep them and some do not.
+std::vector<std::uint64_t> without_trailing_ones(std::vector<std::uint64_t> shape) {
+  while (!shape.empty() && shape.back() == 1) {
+    shape.pop_back();
+  }
+  return shape;
+}
+
 void read_piece(const GgufFile& file, const Piece& piece, std::vector<std::byte>& staging) {
   const Matrix& matrix = *piece.matrix;
   const int panel_rows = matrix.kernels.panel_rows;
@@ -54,10 +62,10 @@ const TensorInfo& WeightLoader::find(const std::string& name) const {
   return *tensor;
 }
 
-const TensorInfo& WeightLoader::claim(const std::string& name,
-                                      const std::vector<std::uint64_t>& shape) {
+const TensorInfo& WeightLoader::claim(const std::string& name, std::initializer_list<int> sizes) {
   const TensorInfo& tensor = find(name);
-  if (tensor.shape != shape) {
+  const std::vector<std::uint64_t> shape(sizes.begin(), sizes.end());
+  if (without_trailing_ones(tensor.shape) != without_trailing_ones(shape)) {
     fail(ErrorKind::kBadFile,
          "{} is inconsistent: tensor {} is {}, but its settings call for {}. Download or convert "
          "it again.",
@@ -76,7 +84,7 @@ int WeightLoader::rows_of(const std::string& stem) const {
 }
 
 std::vector<float> WeightLoader::read_vector(const std::string& name, int size) {
-  const TensorInfo& tensor = claim(name, {static_cast<std::uint64_t>(size)});
+  const TensorInfo& tensor = claim(name, {size});
   std::vector<std::byte> bytes(tensor.bytes);
   file_.read(tensor, 0, bytes);
   std::vector<float> values(size);
@@ -84,10 +92,8 @@ std::vector<float> WeightLoader::read_vector(const std::string& name, int size) 
   return values;
 }
 
-void WeightLoader::declare(const std::string& stem, MatrixShape shape, Matrix& matrix) {
-  const TensorInfo& tensor = claim(stem + ".weight", {static_cast<std::uint64_t>(shape.columns),
-                                                      static_cast<std::uint64_t>(shape.rows)});
-  matrix = {
+Matrix WeightLoader::describe(const TensorInfo& tensor, MatrixShape shape) const {
+  return {
       .name = tensor.name,
       .type = tensor.type,
       .rows = shape.rows,
@@ -95,13 +101,25 @@ void WeightLoader::declare(const std::string& stem, MatrixShape shape, Matrix& m
       .row_bytes = encoded_bytes(tensor.type, shape.columns),
       .kernels = kernels_.matrix(tensor.type),
   };
+}
+
+void WeightLoader::declare(const std::string& stem, MatrixShape shape, Matrix& matrix) {
+  matrix = describe(claim(stem + ".weight", {shape.columns, shape.rows}), shape);
   if (has(stem + ".bias")) {
     matrix.bias = read_vector(stem + ".bias", shape.rows);
   }
   matrices_.push_back(&matrix);
 }
 
-Buffer WeightLoader::read_matrices(ThreadPool& pool, MemoryBudget& budget) {
+TensorInfo WeightLoader::declare_stacked(const std::string& stem, MatrixShape shape, int experts,
+                                         Matrix& matrix) {
+  TensorInfo tensor = claim(stem + ".weight", {shape.columns, shape.rows, experts});
+  tensor.shape.resize(3, 1);
+  matrix = describe(tensor, shape);
+  return tensor;
+}
+
+void WeightLoader::require_all_declared() const {
   const std::string& source = file_.metadata().source();
   for (const TensorInfo& tensor : file_.tensors()) {
     if (!claimed_.contains(tensor.name)) {
@@ -111,12 +129,14 @@ Buffer WeightLoader::read_matrices(ThreadPool& pool, MemoryBudget& budget) {
            source, tensor.name);
     }
   }
+}
 
+Buffer WeightLoader::read_matrices(ThreadPool& pool, MemoryBudget& budget) {
   std::size_t total_bytes = 0;
   for (const Matrix* matrix : matrices_) {
     total_bytes += round_up(matrix->packed_bytes(), kKernelAlignment);
   }
-  Buffer memory(budget, total_bytes, fmt::format("the weights of {}", source));
+  Buffer memory(budget, total_bytes, fmt::format("the weights of {}", file_.metadata().source()));
 
   std::vector<Piece> pieces;
   std::byte* next = memory.data();

@@ -1,6 +1,7 @@
 // Checks a file's tensors against the shapes that a model expects, and reads them into memory.
 #pragma once
 
+#include <initializer_list>
 #include <set>
 #include <string>
 #include <vector>
@@ -34,13 +35,22 @@ class WeightLoader {
   /// until `read_matrices`.
   void declare(const std::string& stem, MatrixShape shape, Matrix& matrix);
 
-  /// Returns the memory that the matrices now point into. Throws if the file has a tensor that
-  /// nothing asked for, since running without it would give wrong answers in silence.
+  /// The tensor `stem`.weight, which has a matrix for each expert. `matrix` describes any one of
+  /// them, and gets no weights.
+  TensorInfo declare_stacked(const std::string& stem, MatrixShape shape, int experts,
+                             Matrix& matrix);
+
+  /// Throws if the file has a tensor that nothing asked for, since running without it would give
+  /// wrong answers in silence.
+  void require_all_declared() const;
+
+  /// Returns the memory that the matrices now point into.
   Buffer read_matrices(ThreadPool& pool, MemoryBudget& budget);
 
  private:
   const TensorInfo& find(const std::string& name) const;
-  const TensorInfo& claim(const std::string& name, const std::vector<std::uint64_t>& shape);
+  const TensorInfo& claim(const std::string& name, std::initializer_list<int> sizes);
+  Matrix describe(const TensorInfo& tensor, MatrixShape shape) const;
 
   const GgufFile& file_;
   const Kernels& kernels_;

@@ -26,9 +26,10 @@ class TensorFiles {
   /// Reads part of a tensor, starting `offset` bytes into it. Safe from several threads at once.
   void read(const TensorInfo& tensor, std::uint64_t offset, std::span<std::byte> destination) const;
 
- protected:
   std::size_t part_count() const { return parts_.size(); }
+  const InputFile& part(std::size_t index) const { return parts_[index]; }
 
+ protected:
   /// Throws kBadFile if a name is already taken.
   void add_part(InputFile file, std::vector<TensorInfo> tensors);
 

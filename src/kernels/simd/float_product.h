@@ -62,7 +62,7 @@ template <typename Element, int kTokens>
       __builtin_memcpy(sums[token], output + token * work.output_stride, sizeof sums[token]);
     }
   }
-  const auto add_column = [&](std::size_t column) __attribute__((always_inline)) {
+  const auto add_column = [&](std::size_t column) RUNG_INLINE_LAMBDA {
     const Floats low = Element::widen(weights + column * kPanelRows);
     const Floats high = Element::widen(weights + column * kPanelRows + kLanes);
     RUNG_UNROLL

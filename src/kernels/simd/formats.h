@@ -67,14 +67,14 @@ struct SmallBlock {
   RUNG_INLINE static Floats minimum(PackedRows rows) { return rows.half(1); }
 
   /// What packing does to a word, so that `quants` has less to do.
-  template <bool kUndo>
-  RUNG_INLINE static std::uint32_t rearrange(int index, std::uint32_t word) {
+  template <bool kUndo, typename Word>
+  RUNG_INLINE static Word rearrange(int index, Word word) {
     if (kBits == 8) {
       return word ^ 0x80 * kEachByte;  // from signed to offset by 128
     }
     if (kBits == 5 && index == 0) {
       // The fifth bit of value 4 * step + byte moves to bit `step` of that byte.
-      std::uint32_t moved = 0;
+      Word moved = {};
       RUNG_UNROLL
       for (int in_file = 0; in_file < 32; ++in_file) {
         const int packed = in_file % 4 * 8 + in_file / 4;
@@ -92,8 +92,8 @@ struct LargeBlock {
   static constexpr int kValues = 256;
   static constexpr int kOffset = 0;
 
-  template <bool kUndo>
-  RUNG_INLINE static std::uint32_t rearrange(int /*index*/, std::uint32_t word) {
+  template <bool kUndo, typename Word>
+  RUNG_INLINE static Word rearrange(int /*index*/, Word word) {
     return word;
   }
 };

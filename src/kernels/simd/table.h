@@ -18,6 +18,7 @@
 #include "kernels/simd/elementwise.h"
 #include "kernels/simd/float_product.h"
 #include "kernels/simd/packing.h"
+#include "kernels/simd/picked_rows.h"
 #include "kernels/simd/probes.h"
 #include "kernels/simd/quantised_product.h"
 #include "kernels/with_type.h"
@@ -49,6 +50,7 @@ constexpr MatrixKernels kQuantisedKernels = {
     .prepare = prepare_quantised<Format>,
     .multiply = multiply_quantised<Format>,
     .multiply_pair = kReadsTwoStreams ? multiply_quantised_pair<Format> : nullptr,
+    .multiply_picked = multiply_picked_rows<Format>,
 };
 
 inline MatrixKernels matrix_kernels(TensorType type) {

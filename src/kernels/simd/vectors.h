@@ -12,6 +12,7 @@
 #if !defined(RUNG_INLINE)
 #define RUNG_INLINE [[gnu::always_inline]] inline
 #define RUNG_UNROLL _Pragma("clang loop unroll(full)")
+#define RUNG_INLINE_LAMBDA __attribute__((always_inline))
 #endif
 
 namespace rung {

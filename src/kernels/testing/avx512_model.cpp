@@ -7,6 +7,7 @@
 
 // Inlined and unrolled, the model would take minutes to compile.
 #define RUNG_INLINE inline
+#define RUNG_INLINE_LAMBDA
 #define RUNG_UNROLL
 #define RUNG_LANES 16
 #include "kernels/simd/vectors.h"

@@ -1,4 +1,4 @@
-// Llama, Mistral and SmolLM2. The other families start from this description.
+// Llama, Mistral, Mixtral and SmolLM2. The other families start from this description.
 #include <algorithm>
 #include <cmath>
 
@@ -37,18 +37,30 @@ RopeSpec describe_rope(const FamilyKeys& keys, int head_size, int context) {
   return rope;
 }
 
+MixtureSpec describe_mixture(const FamilyKeys& keys) {
+  MixtureSpec mixture = {.experts = keys.size("expert_count", 0)};
+  if (mixture.experts > 0) {
+    mixture.used = keys.size("expert_used_count");
+    mixture.expert_width = keys.size("expert_feed_forward_length", 0);
+    if (mixture.expert_width == 0) {
+      mixture.expert_width = keys.size("feed_forward_length");
+    }
+  }
+  return mixture;
+}
+
 }  // namespace
 
 ModelSpec describe_llama(const Metadata& metadata) {
   const FamilyKeys keys(metadata);
-  if (keys.size("expert_count", 0) > 0) {
-    keys.fail_as_unsupported("a mixture of experts");
-  }
   ModelSpec spec;
   spec.family = keys.family();
   spec.layers = keys.size("block_count");
   spec.width = keys.size("embedding_length");
-  spec.feed_forward_width = keys.size("feed_forward_length");
+  spec.mixture = describe_mixture(keys);
+  spec.feed_forward_width = spec.mixture.experts > 0
+                                ? keys.size("expert_shared_feed_forward_length", 0)
+                                : keys.size("feed_forward_length");
   spec.trained_context = keys.size("context_length");
   spec.norm_epsilon = static_cast<float>(keys.positive("attention.layer_norm_rms_epsilon"));
 

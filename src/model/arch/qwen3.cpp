@@ -1,4 +1,4 @@
-// Qwen3's dense models.
+// Qwen3, dense or a mixture of experts.
 #include "model/arch/families.h"
 
 namespace rung {

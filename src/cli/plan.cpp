@@ -1,0 +1,79 @@
+// `rung plan`: whether a model fits and how fast it will be, before it is loaded or downloaded.
+#include "measure/plan.h"
+
+#include <memory>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/model_flags.h"
+#include "hub/describe.h"
+#include "hub/settings.h"
+#include "model/mixture/expert_supply.h"
+
+namespace rung {
+namespace {
+
+struct PlanFlags {
+  ModelFlags model;
+  bool json = false;
+};
+
+MachineLimits measure_machine(const ModelOutline& outline, const PlanInput& input,
+                              ThreadPool& pool) {
+  MemoryBudget budget;
+  const Footprint& footprint = input.footprint;
+  MachineLimits limits = measure_limits(chosen_kernels(), pool, budget,
+                                        footprint.dense_bytes + footprint.expert_bytes);
+  if (input.spec.mixture.experts > 0) {
+    limits.disk = outline.local_file ? measure_disk(*outline.local_file, budget)
+                                     : measure_disk_of_folder(store_folder(), budget);
+  }
+  return limits;
+}
+
+void run_plan(const PlanFlags& flags) {
+  const ModelOutline outline = outline_model(flags.model.model_or_default());
+  const ModelOptions options = flags.model.model_options();
+  ThreadPool pool(flags.model.threads);
+  PlanInput input = {.spec = describe_model(outline.metadata)};
+  const KvLayout layout(input.spec, options.kv_type, chosen_kernels());
+  input.footprint = measure_footprint(input.spec, outline.tensors, layout, pool.size());
+  input.context = flags.model.context > 0 ? flags.model.context : input.footprint.least_context;
+  input.limits = measure_machine(outline, input, pool);
+
+  std::optional<RoutingHistory> history;
+  if (input.spec.mixture.experts > 0) {
+    const RoutingShape shape = routing_shape_of(input.spec);
+    if (history.emplace(shape).load(history_path(options.experts, outline.metadata, shape))) {
+      input.history = &*history;
+    }
+  }
+
+  const MemoryBudget budget(flags.model.memory_bytes);
+  const std::uint64_t headroom = input.spec.mixture.experts > 0 ? budget.headroom_bytes() : 0;
+  const PlanReport report = {.model = outline.name,
+                             .file_bytes = outline.file_bytes,
+                             .threads = pool.size(),
+                             .input = input,
+                             .memory_bytes = budget.limit_bytes() - headroom};
+  fmt::print("{}", flags.json ? format_as_json(report) : format_as_text(report));
+  if (const std::uint64_t smallest = smallest_memory_bytes(input);
+      budget.limit_bytes() < smallest) {
+    fail(ErrorKind::kOutOfMemory, "{} does not fit in {}. The smallest budget that works is {}MiB.",
+         outline.name, format_bytes(budget.limit_bytes()), smallest / kMiB);
+  }
+}
+
+}  // namespace
+
+void add_plan_command(CommandLine& command_line) {
+  const auto flags = std::make_shared<PlanFlags>();
+  Command command =
+      command_line.add("plan", "Say whether a model fits and how fast it will be, from its header");
+  add_model_flags(command, flags->model);
+  command.flag("--json", flags->json, "Print the result as JSON");
+  command.on_run([flags] { run_plan(*flags); });
+}
+
+}  // namespace rung

@@ -1,0 +1,83 @@
+#include "measure/plan.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/arithmetic.h"
+#include "base/units.h"
+
+namespace rung {
+namespace {
+
+constexpr double kBillion = 1e9;
+
+// The shares of the machine's limits that rung reaches. docs/experts.md says where they are from.
+constexpr double kDecodeShareOfMemory = 0.68;
+constexpr double kOneTokenShareOfInt8 = 0.3;
+constexpr double kPrefillShareOfInt8 = 0.55;
+// A decoding step asks for few experts at a time, and computes while the disk idles.
+constexpr double kDecodeShareOfDisk = 0.85;
+constexpr double kHiddenShareOfCompute = 0.6;
+
+std::uint64_t bytes_beside_cache(const PlanInput& input) {
+  const Footprint& footprint = input.footprint;
+  const int more_tokens =
+      std::max(round_up(input.context, kPagePositions) - footprint.least_context, 0);
+  return ProcessBudget::kProgramBytes + footprint.least_bytes() - footprint.least_cache_bytes +
+         more_tokens * footprint.kv_bytes_per_token;
+}
+
+}  // namespace
+
+std::uint64_t smallest_memory_bytes(const PlanInput& input) {
+  return round_up(bytes_beside_cache(input) + input.footprint.least_cache_bytes, kMiB);
+}
+
+std::uint64_t resident_memory_bytes(const PlanInput& input) {
+  const Footprint& footprint = input.footprint;
+  return round_up(
+      bytes_beside_cache(input) + std::max(footprint.full_cache_bytes, footprint.least_cache_bytes),
+      kMiB);
+}
+
+Expectation expect_at(const PlanInput& input, std::uint64_t memory_bytes) {
+  Expectation expected = {.memory_bytes = memory_bytes,
+                          .fits = memory_bytes >= smallest_memory_bytes(input)};
+  if (!expected.fits) {
+    return expected;
+  }
+  const Footprint& footprint = input.footprint;
+  const double operations_per_second = input.limits.int8_gops * kBillion;
+  const auto active_bytes =
+      static_cast<double>(footprint.active_dense_bytes + footprint.active_expert_bytes);
+  expected.compute_seconds =
+      std::max(active_bytes / (kDecodeShareOfMemory * input.limits.memory_gbps * kBillion),
+               2 * static_cast<double>(footprint.active_parameters) /
+                   (kOneTokenShareOfInt8 * operations_per_second));
+  // Only a prompt's last token goes through the head.
+  double prompt_seconds =
+      2.0 * kMaxBatchTokens *
+      static_cast<double>(footprint.active_parameters - footprint.head_parameters) /
+      (kPrefillShareOfInt8 * operations_per_second);
+
+  expected.cache_bytes =
+      std::min(memory_bytes - bytes_beside_cache(input), footprint.full_cache_bytes);
+  if (expected.cache_bytes < footprint.full_cache_bytes) {
+    const double held =
+        static_cast<double>(expected.cache_bytes) / static_cast<double>(footprint.full_cache_bytes);
+    expected.hit_rate =
+        input.history != nullptr ? input.history->hit_rate_at(held) : typical_hit_rate_at(held);
+    const double disk_rate = input.limits.disk->bytes_per_second;
+    expected.read_seconds =
+        (1 - expected.hit_rate) * static_cast<double>(footprint.active_expert_bytes) / disk_rate;
+    prompt_seconds = std::max(prompt_seconds,
+                              (1 - held) * static_cast<double>(footprint.expert_bytes) / disk_rate);
+  }
+  const double reading = expected.read_seconds / kDecodeShareOfDisk;
+  const double hidden = std::min(kHiddenShareOfCompute * expected.compute_seconds, reading / 2);
+  expected.decode_tps = 1 / (expected.compute_seconds + reading - hidden);
+  expected.prefill_tps = kMaxBatchTokens / prompt_seconds;
+  return expected;
+}
+
+}  // namespace rung

@@ -1,0 +1,118 @@
+#include "model/footprint.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <numeric>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/units.h"
+#include "model/linear.h"
+#include "model/mixture/expert_supply.h"
+
+namespace rung {
+namespace {
+
+// Measured on vocabularies of 49,000 and 152,000 tokens, at the peak of loading.
+constexpr std::uint64_t kBytesPerVocabularyEntry = 256;
+
+// A thread's stack and the heads that it attends with.
+constexpr std::uint64_t kThreadOverheadBytes = 256 * kKiB;
+
+std::uint64_t value_count(const TensorInfo& tensor) {
+  return std::reduce(tensor.shape.begin(), tensor.shape.end(), std::uint64_t{1}, std::multiplies());
+}
+
+/// As WeightLoader lays it out: vectors as floats, and matrices in whole panels.
+std::uint64_t bytes_in_memory(const TensorInfo& tensor) {
+  if (tensor.shape.size() == 1) {
+    return value_count(tensor) * sizeof(float);
+  }
+  const std::uint64_t rows = std::max<std::uint64_t>(tensor.shape[1], 1);
+  return round_up(tensor.bytes / rows * round_up(rows, kMaxPanelRows), kKernelAlignment);
+}
+
+/// An upper bound, since it takes every activation to be a float.
+std::uint64_t batch_bytes(const ModelSpec& spec, std::uint64_t vocabulary_size) {
+  const AttentionSpec& attention = spec.attention;
+  const std::uint64_t query_width = attention.heads * attention.head_size;
+  const std::uint64_t wide = std::max<std::uint64_t>(
+      2 * (query_width + attention.kv_heads * attention.head_size), spec.feed_forward_width);
+  const std::uint64_t prepared =
+      std::max<std::uint64_t>({query_width, static_cast<std::uint64_t>(spec.width),
+                               static_cast<std::uint64_t>(spec.feed_forward_width)});
+  std::uint64_t row = spec.width + spec.rope.dimensions + wide + prepared;
+  if (spec.mixture.experts > 0) {
+    row += 3 * spec.width + 2 * spec.mixture.expert_width + spec.mixture.experts;
+  }
+  return (row * std::min(kMaxBatchTokens, spec.trained_context) + vocabulary_size) * sizeof(float);
+}
+
+std::vector<ExpertLayer> find_expert_layers(const ModelSpec& spec,
+                                            std::span<const TensorInfo> tensors) {
+  std::map<std::string_view, const TensorInfo*> by_name;
+  for (const TensorInfo& tensor : tensors) {
+    by_name[tensor.name] = &tensor;
+  }
+  std::vector<ExpertLayer> layers;
+  for (int index = 0; spec.mixture.experts > 0 && index < spec.layers; ++index) {
+    ExpertLayer& layer = layers.emplace_back();
+    for (int part = 0; part < kExpertParts; ++part) {
+      const std::string name = fmt::format("blk.{}.{}.weight", index, kExpertTensorNames[part]);
+      const auto found = by_name.find(name);
+      if (found == by_name.end() || found->second->bytes == 0) {
+        fail(ErrorKind::kBadFile, "the model is inconsistent: it has no tensor {}", name);
+      }
+      layer.parts[part].tensor = *found->second;
+      layer.parts[part].tensor.shape.resize(3, 1);
+    }
+  }
+  return layers;
+}
+
+}  // namespace
+
+Footprint measure_footprint(const ModelSpec& spec, std::span<const TensorInfo> tensors,
+                            const KvLayout& layout, int threads) {
+  const bool has_own_head = std::any_of(tensors.begin(), tensors.end(), [](const auto& tensor) {
+    return tensor.name == "output.weight";
+  });
+  Footprint footprint;
+  std::uint64_t vocabulary_size = 0;
+  for (const TensorInfo& tensor : tensors) {
+    const std::uint64_t values = value_count(tensor);
+    footprint.parameters += values;
+    if (spec.mixture.experts > 0 && tensor.name.ends_with("_exps.weight")) {
+      footprint.expert_bytes += tensor.bytes;
+      footprint.active_expert_bytes += tensor.bytes / spec.mixture.experts * spec.mixture.used;
+      footprint.active_parameters += values / spec.mixture.experts * spec.mixture.used;
+      continue;
+    }
+    footprint.dense_bytes += bytes_in_memory(tensor);
+    const bool is_embedding = tensor.name == "token_embd.weight";
+    if (is_embedding) {
+      vocabulary_size = tensor.shape.back();
+      footprint.head_parameters = values;
+    }
+    if (!is_embedding || !has_own_head) {
+      footprint.active_dense_bytes += tensor.bytes;
+      footprint.active_parameters += values;
+    }
+  }
+
+  footprint.kv_bytes_per_token = divide_up<std::uint64_t>(layout.page_bytes(), kPagePositions);
+  footprint.least_context = round_up(std::min(kLeastContext, spec.trained_context), kPagePositions);
+  footprint.unlisted_bytes =
+      vocabulary_size * kBytesPerVocabularyEntry + threads * kThreadOverheadBytes;
+  footprint.working_bytes = batch_bytes(spec, vocabulary_size) + threads * Linear::kThreadBytes;
+  if (spec.mixture.experts > 0) {
+    const std::vector<ExpertLayer> layers = find_expert_layers(spec, tensors);
+    footprint.least_cache_bytes = SlotPool::least_bytes(layers);
+    footprint.full_cache_bytes = SlotPool::full_bytes(layers, spec.mixture.experts);
+    footprint.history_bytes = RoutingHistory::memory_bytes(routing_shape_of(spec));
+  }
+  return footprint;
+}
+
+}  // namespace rung

@@ -1,0 +1,19 @@
+// The switches of a mixture of experts. None of them changes a result.
+#pragma once
+
+#include <string>
+
+namespace rung {
+
+/// Whether experts are read before their layer asks for them.
+enum class Prefetch { kAuto, kOn, kOff };
+
+struct ExpertOptions {
+  Prefetch prefetch = Prefetch::kAuto;
+  /// With ReLU gates, skips the neurons that are zero.
+  bool uses_sparsity = true;
+  /// Where what is learned of the routing is kept across restarts. Empty: nowhere.
+  std::string history_folder;
+};
+
+}  // namespace rung

@@ -1,0 +1,31 @@
+// From a router's scores to each token's experts, and from there to each expert's tokens.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "model/spec.h"
+
+namespace rung {
+
+/// Fills `best` with the experts of the highest finite scores, best first. The lower index wins a
+/// tie.
+void find_best_experts(std::span<const float> scores, std::span<int> best);
+
+/// One layer's routing of a batch. A share is one token's use of one expert.
+struct Routing {
+  /// `scores` is [tokens, experts]. The shares' weights are multiplied by `scale`.
+  void choose(const MixtureSpec& spec, std::span<const float> scores, float scale);
+
+  int share_count(int expert) const { return first_share[expert + 1] - first_share[expert]; }
+
+  std::vector<int> choices;  // [tokens, used], best first
+  std::vector<int> experts;  // those that any token chose, ascending
+
+  // The shares, ordered by expert and then by token.
+  std::vector<int> first_share;  // [experts + 1]
+  std::vector<int> share_tokens;
+  std::vector<float> share_weights;
+};
+
+}  // namespace rung

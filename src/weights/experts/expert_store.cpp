@@ -1,0 +1,455 @@
+#include "weights/experts/expert_store.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+#include <system_error>
+#include <utility>
+
+#include "base/log.h"
+#include "base/stopwatch.h"
+#include "base/units.h"
+
+namespace rung {
+namespace {
+
+constexpr std::uint8_t kAllParts = (1 << kExpertParts) - 1;
+
+// Enough to keep any drive busy while a long prompt's experts are multiplied. Reading further
+// ahead would only push more of the cache out.
+constexpr std::uint64_t kMostBytesInFlight = 64 * kMiB;
+
+}  // namespace
+
+ExpertLease::ExpertLease(ExpertLease&& other) noexcept
+    : store_(std::exchange(other.store_, nullptr)),
+      key_(other.key_),
+      expert_(other.expert_),
+      parts_(other.parts_) {}
+
+ExpertLease::~ExpertLease() {
+  if (store_ != nullptr) {
+    const std::scoped_lock lock(store_->mutex_);
+    store_->entries_[key_].is_leased = false;
+  }
+}
+
+ExpertStore::ExpertStore(const TensorFiles& files, std::vector<ExpertLayer> layers,
+                         const RoutingHistory& history, const Kernels& kernels, ThreadPool& pool,
+                         MemoryBudget& budget)
+    : layers_(std::move(layers)),
+      experts_(history.shape().experts),
+      history_(history),
+      kernels_(kernels),
+      pool_(pool),
+      budget_(budget),
+      slots_(layers_, experts_, budget),
+      entries_(layers_.size() * experts_),
+      staging_(pool.size()),
+      reader_(make_disk_reader(chosen_read_method())) {
+  for (std::size_t part = 0; part < files.part_count(); ++part) {
+    files_.emplace_back(files.part(part), chosen_read_method());
+  }
+  const DirectFile& file = files_[layers_.front().parts[kGatePart].tensor.part];
+  {
+    const Buffer space(budget, std::min(4 * kMiB, budget.free_bytes() / 2 + kReadAlignment),
+                       "measuring the disk");
+    disk_speed_ = measure_tier(*reader_, file, space, 16 * kMiB);
+  }
+  for (const ExpertLayer& layer : layers_) {
+    counts_.total_bytes += layer.expert_bytes() * experts_;
+  }
+  if (slots_.can_hold_all()) {
+    load_all(files);
+  } else {
+    log_info("{} of {} of experts fit in RAM; the rest are read as needed, at {:.1f} GB/s ({}, {})",
+             format_bytes(std::min(slots_.reach_bytes(), counts_.total_bytes)),
+             format_bytes(counts_.total_bytes), disk_speed_.bytes_per_second / 1e9, reader_->name(),
+             file.is_direct() ? "direct" : "buffered");
+    load_most_used();
+  }
+  counts_ = {.total_bytes = counts_.total_bytes};
+  budget.add_reclaimable(*this);
+}
+
+ExpertStore::~ExpertStore() {
+  budget_.remove_reclaimable(*this);
+}
+
+/// Through the page cache like the other weights, since that is faster on a second start.
+void ExpertStore::load_all(const TensorFiles& files) {
+  for (int key = 0; key < std::ssize(entries_); ++key) {
+    entries_[key].slot = slots_.take(key / experts_);
+  }
+  pool_.for_each(entries_.size(), [&](std::size_t index, int thread) {
+    const auto key = static_cast<int>(index);
+    Entry& entry = entries_[key];
+    if (entry.slot == nullptr) {
+      return;  // another thread took the memory meanwhile
+    }
+    for (int part = 0; part < kExpertParts; ++part) {
+      const StackedMatrix& matrix = layer_of(key).parts[part];
+      std::byte* room = entry.slot + layer_of(key).room_offset(part);
+      files.read(matrix.tensor, key % experts_ * matrix.bytes_each(),
+                 {room + matrix.extent(key % experts_).lead, matrix.bytes_each()});
+      arrange(key, part, thread);
+    }
+    entry.requested = entry.arrived = entry.arranged = kAllParts;
+  });
+}
+
+void ExpertStore::load_most_used() {
+  if (history_.tokens() == 0) {
+    return;
+  }
+  std::vector<int> keys(entries_.size());
+  std::iota(keys.begin(), keys.end(), 0);
+  std::sort(keys.begin(), keys.end(), [this](int left, int right) {
+    return history_.usual_chance(left / experts_, left % experts_) >
+           history_.usual_chance(right / experts_, right % experts_);
+  });
+  std::erase_if(keys, [this](int key) {
+    entries_[key].slot = slots_.take(key / experts_);
+    return entries_[key].slot == nullptr;
+  });
+  for (std::size_t next = 0; next < keys.size() || reads_in_flight_ > 0;) {
+    while (next < keys.size() && start_parts(keys[next], false)) {
+      ++next;
+    }
+    collect_reads(true);
+  }
+  arrange_arrivals(keys);
+}
+
+float ExpertStore::layers_until_use(int key) const {
+  const Entry& entry = entries_[key];
+  const auto layers = static_cast<int>(layers_.size());
+  const int until_its_layer = (key / experts_ - current_layer_ - 1 + layers) % layers + 1;
+  if (entry.is_expected) {
+    return static_cast<float>(until_its_layer);
+  }
+  if (entry.arrived != kAllParts) {
+    return std::numeric_limits<float>::max();  // what a dropped guess left
+  }
+  // Each pass that does not use it adds a whole round of the layers.
+  const float chance = history_.chance(key / experts_, key % experts_);
+  return static_cast<float>(until_its_layer) + static_cast<float>(layers) * (1 / chance - 1);
+}
+
+void ExpertStore::evict(int key) {
+  Entry& entry = entries_[key];
+  slots_.put_back(key / experts_, entry.slot);
+  entry = {.is_wanted = entry.is_wanted, .is_expected = entry.is_expected};
+}
+
+bool ExpertStore::find_slot(int key, bool may_evict_wanted) {
+  Entry& entry = entries_[key];
+  if (entry.slot == nullptr) {
+    entry.slot = slots_.take(key / experts_);
+  }
+  if (entry.slot != nullptr) {
+    return true;
+  }
+  int victim = -1;
+  float longest_wait = -1;
+  for (const int layer : slots_.sharers_of(key / experts_)) {
+    for (int other = layer * experts_; other < (layer + 1) * experts_; ++other) {
+      const Entry& candidate = entries_[other];
+      if (candidate.slot == nullptr || candidate.is_busy() ||
+          (candidate.is_wanted && !may_evict_wanted) ||
+          (candidate.is_expected && !entry.is_wanted)) {
+        continue;
+      }
+      // Of wanted ones, the last is needed last.
+      const float wait = candidate.is_wanted ? 0 : layers_until_use(other);
+      if (wait >= longest_wait) {
+        longest_wait = wait;
+        victim = other;
+      }
+    }
+  }
+  if (victim < 0) {
+    return false;
+  }
+  evict(victim);
+  entry.slot = slots_.take(key / experts_);
+  return true;
+}
+
+/// Returns whether all of them are now requested.
+bool ExpertStore::start_parts(int key, bool is_guess) {
+  Entry& entry = entries_[key];
+  const std::uint64_t most_bytes = is_guess ? most_guessed_bytes_ : kMostBytesInFlight;
+  for (int part = 0; part < kExpertParts; ++part) {
+    if ((entry.requested >> part & 1) != 0) {
+      continue;
+    }
+    if (reads_in_flight_ == DiskReader::kMostInFlight || bytes_in_flight_ >= most_bytes ||
+        !find_slot(key, false)) {
+      return false;
+    }
+    const StackedMatrix& matrix = layer_of(key).parts[part];
+    const StackedMatrix::Extent extent = matrix.extent(key % experts_);
+    reader_->start({.file = &files_[matrix.tensor.part],
+                    .offset = extent.offset,
+                    .destination = entry.slot + layer_of(key).room_offset(part),
+                    .bytes = extent.bytes,
+                    .tag = std::uint64_t{1} * key * kExpertParts + part});
+    ++reads_in_flight_;
+    bytes_in_flight_ += extent.bytes;
+    entry.requested |= 1 << part;
+    counts_.read_bytes += matrix.bytes_each();
+    if (is_guess) {
+      entry.guessed |= 1 << part;
+      counts_.guessed_bytes += matrix.bytes_each();
+    }
+  }
+  return true;
+}
+
+void ExpertStore::start_reads() {
+  const auto start_all = [this](const std::vector<int>& keys, bool are_guesses) {
+    return std::all_of(keys.begin(), keys.end(),
+                       [&](int key) { return start_parts(key, are_guesses); });
+  };
+  if (!failure_ && start_all(wanted_, false)) {
+    start_all(guesses_, true);
+  }
+}
+
+void ExpertStore::finish_read(const DiskRead& read, bool has_file_changed) {
+  --reads_in_flight_;
+  bytes_in_flight_ -= read.bytes;
+  read.file->forget(read.offset, read.bytes);
+  const auto key = static_cast<int>(read.tag / kExpertParts);
+  const auto part = static_cast<int>(read.tag % kExpertParts);
+  const StackedMatrix& matrix = layer_of(key).parts[part];
+  const bool is_short = read.bytes_read < matrix.extent(key % experts_).lead + matrix.bytes_each();
+  Entry& entry = entries_[key];
+  if (!has_file_changed && !is_short) {
+    entry.arrived |= 1 << part;
+    return;
+  }
+
+  // A guess must not change a result, even to a failure. If it is wanted, it is read again.
+  const bool is_fatal = entry.is_wanted && (entry.guessed >> part & 1) == 0;
+  entry.requested &= ~(1 << part);
+  entry.guessed &= ~(1 << part);
+  most_guessed_bytes_ = 0;
+  if (is_fatal && !has_file_changed && read.error != 0) {
+    failure_.emplace(
+        ErrorKind::kIo,
+        fmt::format("cannot read tensor {} from {}: {}. Check the disk.", matrix.tensor.name,
+                    read.file->path(), std::generic_category().message(read.error)));
+  } else if (is_fatal) {
+    failure_.emplace(ErrorKind::kIo,
+                     fmt::format("{} was cut short, changed or replaced while its experts were "
+                                 "being read from it. Restart rung to load it as it now is.",
+                                 read.file->path()));
+  }
+}
+
+void ExpertStore::collect_reads(bool wait) {
+  if (reads_in_flight_ == 0) {
+    return;
+  }
+  finished_.clear();
+  reader_->collect(wait, finished_);
+  const DirectFile* checked = nullptr;
+  bool has_changed = false;
+  for (const DiskRead& read : finished_) {
+    if (std::exchange(checked, read.file) != read.file) {
+      has_changed = read.file->has_changed();
+    }
+    finish_read(read, has_changed);
+  }
+}
+
+void ExpertStore::arrange(int key, int part, int thread) {
+  Entry& entry = entries_[key];
+  const ExpertLayer& layer = layer_of(key);
+  entry.parts[part] = layer.parts[part].arrange(
+      key % experts_, entry.slot + layer.room_offset(part), kernels_, staging_[thread]);
+}
+
+void ExpertStore::arrange_arrivals(std::span<const int> keys) {
+  std::vector<std::pair<int, int>> arrivals;
+  for (const int key : keys) {
+    Entry& entry = entries_[key];
+    for (int part = 0; part < kExpertParts; ++part) {
+      if (((entry.arrived & ~entry.arranged) >> part & 1) != 0) {
+        arrivals.emplace_back(key, part);
+      }
+    }
+    entry.arranged = entry.arrived;
+  }
+  if (!arrivals.empty()) {
+    pool_.for_each(arrivals.size(), [&](std::size_t index, int thread) {
+      arrange(arrivals[index].first, arrivals[index].second, thread);
+    });
+  }
+}
+
+void ExpertStore::want(int layer, std::span<const int> experts) {
+  const std::scoped_lock lock(mutex_);
+  for (const int key : wanted_) {
+    entries_[key].is_wanted = false;
+  }
+  wanted_.clear();
+  failure_.reset();
+  const bool is_new_pass = layer <= current_layer_;
+  current_layer_ = layer;
+  std::erase_if(guesses_, [&](int key) {
+    entries_[key].is_expected = key / experts_ > layer && !is_new_pass;
+    return !entries_[key].is_expected;
+  });
+
+  for (const int expert : experts) {
+    const int key = wanted_.emplace_back(key_of({layer, expert}));
+    Entry& entry = entries_[key];
+    entry.is_wanted = true;
+    ++counts_.uses;
+    if (entry.arrived == kAllParts && entry.guessed == 0) {
+      ++counts_.hits;
+      continue;
+    }
+    counts_.missed_bytes += layers_[layer].expert_bytes();
+    for (int part = 0; part < kExpertParts; ++part) {
+      if ((entry.guessed >> part & 1) != 0) {
+        counts_.well_guessed_bytes += layers_[layer].parts[part].bytes_each();
+      }
+    }
+  }
+  start_reads();
+  collect_reads(false);
+  if (trace_ != nullptr) {
+    trace_->uses.insert(trace_->uses.end(), wanted_.begin(), wanted_.end());
+    trace_->slots = std::max(trace_->slots, slots_.slots());
+  }
+}
+
+std::vector<ExpertLease> ExpertStore::take(int end_expert) {
+  // Declared first, so that no lease is destroyed under the lock.
+  std::vector<ExpertLease> leases;
+  const std::scoped_lock lock(mutex_);
+  const int end_key = key_of({current_layer_, end_expert});
+  RUNG_CHECK(!wanted_.empty() && wanted_.front() < end_key);
+  const auto is_ready = [&](int key) {
+    return key < end_key && entries_[key].arranged == kAllParts;
+  };
+  for (bool wait = false; true; wait = true) {
+    const Stopwatch stopwatch;
+    collect_reads(wait);
+    counts_.stalled_seconds += wait ? stopwatch.seconds() : 0;
+    if (failure_) {
+      throw Error(*failure_);
+    }
+    // In the smallest cache, experts that are wanted later may hold every slot.
+    if (reads_in_flight_ == 0) {
+      RUNG_CHECK(find_slot(wanted_.front(), true));
+    }
+    start_reads();
+    collect_reads(false);
+    arrange_arrivals(wanted_);
+    if (std::any_of(wanted_.begin(), wanted_.end(), is_ready)) {
+      break;
+    }
+  }
+
+  std::erase_if(wanted_, [&](int key) {
+    if (!is_ready(key)) {
+      return false;
+    }
+    Entry& entry = entries_[key];
+    entry.is_wanted = false;
+    entry.is_leased = true;
+    entry.guessed = 0;
+    leases.emplace_back(*this, key, key % experts_, entry.parts);
+    return true;
+  });
+  return leases;
+}
+
+void ExpertStore::guess(std::span<const ExpertId> experts, std::uint64_t most_bytes) {
+  const std::scoped_lock lock(mutex_);
+  for (const int key : guesses_) {
+    entries_[key].is_expected = false;
+  }
+  guesses_.clear();
+  for (const ExpertId id : experts) {
+    entries_[guesses_.emplace_back(key_of(id))].is_expected = true;
+  }
+  most_guessed_bytes_ = std::min(most_bytes, kMostBytesInFlight);
+  start_reads();
+  collect_reads(false);
+}
+
+void ExpertStore::poll() {
+  const std::scoped_lock lock(mutex_);
+  collect_reads(false);
+  start_reads();
+  collect_reads(false);
+}
+
+bool ExpertStore::is_streaming() const {
+  const std::scoped_lock lock(mutex_);
+  return !slots_.can_hold_all();
+}
+
+bool ExpertStore::holds(ExpertId id) const {
+  const std::scoped_lock lock(mutex_);
+  const Entry& entry = entries_[key_of(id)];
+  return entry.requested == kAllParts && entry.guessed == 0;
+}
+
+ExpertCounts ExpertStore::counts() const {
+  const std::scoped_lock lock(mutex_);
+  ExpertCounts counts = counts_;
+  counts.is_streaming = !slots_.can_hold_all();
+  counts.cache_bytes = slots_.bytes();
+  return counts;
+}
+
+void ExpertStore::set_trace(ExpertTrace* trace) {
+  const std::scoped_lock lock(mutex_);
+  trace_ = trace;
+  for (int key = 0; trace != nullptr && key < std::ssize(entries_); ++key) {
+    if (entries_[key].slot != nullptr) {
+      trace->held_at_start.push_back(key);
+    }
+  }
+}
+
+std::uint64_t ExpertStore::reclaimable_bytes() const {
+  const std::scoped_lock lock(mutex_);
+  return slots_.reclaimable_bytes();
+}
+
+bool ExpertStore::give_back() {
+  const std::scoped_lock lock(mutex_);
+  const auto vacate = [this](std::span<const std::byte> memory) {
+    std::vector<int> holders;
+    for (int key = 0; key < std::ssize(entries_); ++key) {
+      const Entry& entry = entries_[key];
+      if (entry.slot >= memory.data() && entry.slot < memory.data() + memory.size()) {
+        if (entry.is_busy()) {
+          return false;
+        }
+        holders.push_back(key);
+      }
+    }
+    for (const int key : holders) {
+      evict(key);
+    }
+    return true;
+  };
+  while (!slots_.shrink(vacate)) {
+    if (reads_in_flight_ == 0) {
+      return false;
+    }
+    collect_reads(true);
+  }
+  return true;
+}
+
+}  // namespace rung
