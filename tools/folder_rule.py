@@ -31,7 +31,7 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "ledger": set(),
     "remote": {"chat", "api", "net", "privacy"},
     "router": {"chat", "ladder", "privacy", "ledger"},
-    "hub": {"chat", "net", "convert"},
+    "hub": {"chat", "net", "convert", "weights"},
     "local": {"chat", "hub", *INFERENCE},
 }
 MAY_INCLUDE["gates"] = set(MAY_INCLUDE)

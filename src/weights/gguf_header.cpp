@@ -55,7 +55,8 @@ class Cursor {
   template <typename T>
   T read() {
     T value;
-    std::memcpy(&value, read_bytes(sizeof(T)).data(), sizeof(T));
+    const std::string_view bytes = read_bytes(sizeof(T));
+    std::memcpy(&value, bytes.data(), bytes.size());
     return value;
   }
 
