@@ -195,7 +195,7 @@ def curve(rig: Rig, model: Model) -> Iterator[Record]:
 
 
 def large(rig: Rig, model: Model) -> Iterator[Record]:
-    """Both programs get random tokens: real text repeats itself, which would favour rung."""
+    """llama-bench takes no text, so rung gets none: its repeats would favour the cache."""
     rung = streaming(rig.rung)
     peer = CrowdedPeer(rig.peer.folder, rig.peer.threads, load_mode="mmap")
     race = Race(rung, peer, model, rig.shallow)

@@ -112,7 +112,8 @@ class Rung:
 
     def describe_machine(self, model: Model) -> dict[str, Any]:
         """A report that is only good for its `threads`, `isa` and `limits`."""
-        options = Workload(prefill=1, decode=0).options()
+        # The disk is measured only after a decode that streams.
+        options = Workload(prefill=1, decode=1 if model.budget_bytes else 0).options()
         options += ["--memory", model.budget_bytes] if model.budget_bytes else []
         return dict(json.loads(self.run("bench", model, *options, "--json").output))
 
