@@ -11,8 +11,8 @@
 namespace rung {
 namespace {
 
-// Longer than the gap between two tokens' passes, and far shorter than a person notices as load.
-constexpr std::chrono::microseconds kSpinTime{1000};
+// Longer than the gap between two loops of a pass, and shorter than a wait for the disk.
+constexpr std::chrono::microseconds kSpinTime{80};
 constexpr int kSpinsPerYield = 256;
 constexpr std::uint64_t kOneAtEnd = std::uint64_t{1} << 32;
 

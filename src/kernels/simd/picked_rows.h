@@ -14,6 +14,23 @@ namespace {
 /// The rows of this panel and then those of the next, which are requested while it is computed.
 struct PickedPanel {
   const std::byte* rows[2 * kPanelRows];
+  std::size_t row_bytes;
+  // How far the requests have come. They go along each row in turn, as memory likes best.
+  mutable int next_row = kPanelRows;
+  mutable std::size_t next_offset = 0;
+
+  template <int kBytes>
+  RUNG_INLINE void request_more() const {
+    if (next_row < 2 * kPanelRows) {
+      // One line more, since rows do not start on one.
+      Prefetcher{.next = address_of(rows[next_row])}.request<kBytes + kCacheLineBytes>(next_offset);
+      next_offset += kBytes;
+      if (next_offset >= row_bytes) {
+        next_offset = 0;
+        ++next_row;
+      }
+    }
+  }
 };
 
 template <typename Format>
@@ -21,25 +38,21 @@ class PickedBlock : public PackedBlock<Format> {
  public:
   static constexpr int kPrefetchBytesPerGroup = 0;
 
-  RUNG_INLINE void open(const std::byte* panel, std::size_t index) {
-    const auto& rows = reinterpret_cast<const PickedPanel*>(panel)->rows;
+  RUNG_INLINE void open(const std::byte* opaque_panel, std::size_t index) {
+    const auto& panel = *reinterpret_cast<const PickedPanel*>(opaque_panel);
+    // A block of the panel is as many bytes as a block of each row.
+    constexpr int kPieces = kBlockBytes<Format> > kCacheLineBytes ? 8 : 1;
+    RUNG_UNROLL
+    for (int piece = 0; piece < kPieces; ++piece) {
+      panel.request_more<kPackedBlockBytes<Format> / kPieces>();
+    }
     const std::size_t offset = index * kBlockBytes<Format>;
-    request_ahead(rows + kPanelRows, index);
-    pack_blocks<Format>([&](int row) RUNG_INLINE_LAMBDA { return rows[row] + offset; }, packed_);
+    pack_blocks<Format>([&](int row) RUNG_INLINE_LAMBDA { return panel.rows[row] + offset; },
+                        packed_);
     PackedBlock<Format>::open(packed_, 0);
   }
 
  private:
-  /// Where several blocks share a cache line, they share out the rows too.
-  RUNG_INLINE static void request_ahead(const std::byte* const* rows, std::size_t index) {
-    constexpr int kTurns = kBlockBytes<Format> <= kCacheLineBytes / 2 ? 2 : 1;
-    RUNG_UNROLL
-    for (int row = 0; row < kPanelRows; row += kTurns) {
-      const Prefetcher prefetcher = {.next = address_of(rows[row + index % kTurns])};
-      prefetcher.request<kBlockBytes<Format>>(index * kBlockBytes<Format>);
-    }
-  }
-
   alignas(kCacheLineBytes) std::byte packed_[kPackedBlockBytes<Format>];
 };
 
@@ -48,7 +61,7 @@ void multiply_picked_rows(const Product& product, const int* picked) {
   const int blocks = product.columns / Format::kValues;
   const std::size_t row_bytes = blocks * kBlockBytes<Format>;
   for (int first = 0; first < product.rows; first += kPanelRows) {
-    PickedPanel panel;
+    PickedPanel panel = {.row_bytes = row_bytes};
     for (int row = 0; row < 2 * kPanelRows; ++row) {
       panel.rows[row] = product.panels + picked[smaller(first + row, product.rows - 1)] * row_bytes;
     }

@@ -97,9 +97,9 @@ void ExpertSupply::guess_by_routers(int layer, const Routing& routing,
                       std::span(choices).subspan(token * used, used), guesses_);
     }
   }
-  // Enough to keep the disk busy for one layer's time. A wanted read waits at most that long.
+  // Enough to keep the disk busy until the next layer asks. A wanted read waits at most that long.
   const TierSpeed& disk = store_.disk_speed();
-  const double seconds = std::max(layer_seconds_, disk.latency_seconds);
+  const double seconds = disk.seconds_for(layer_missed_bytes_) + layer_seconds_;
   store_.guess(guesses_, static_cast<std::uint64_t>(seconds * disk.bytes_per_second));
 }
 

@@ -8,7 +8,7 @@ namespace rung {
 namespace {
 
 // A wrong guess holds up a needed read by about as much as a right one gains, and evicts too.
-constexpr float kLeastChance = 0.7F;
+constexpr float kLeastChance = 0.75F;
 constexpr float kKeptEachTry = 0.995F;
 constexpr float kDoubt = 1;  // wrong tries that every record starts with
 constexpr unsigned kFirstTrials = 64;

@@ -212,7 +212,10 @@ void ExpertStore::start_reads() {
     return std::all_of(keys.begin(), keys.end(),
                        [&](int key) { return start_parts(key, are_guesses); });
   };
-  if (!failure_ && start_all(wanted_, false)) {
+  // A disk shares itself between all that it is given, and some report nothing until all is done.
+  const auto is_arriving = [this](int key) { return entries_[key].is_busy(); };
+  if (!failure_ && start_all(wanted_, false) &&
+      std::none_of(wanted_.begin(), wanted_.end(), is_arriving)) {
     start_all(guesses_, true);
   }
 }

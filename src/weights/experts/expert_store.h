@@ -68,8 +68,8 @@ class ExpertStore final : public Reclaimable {
   /// Throws kIo if a read fails or the file has changed.
   std::vector<ExpertLease> take(int end_expert);
 
-  /// Experts that later layers will probably want, most urgent first. They are read when no wanted
-  /// one is waiting, with at most `most_bytes` in flight, since a read cannot be called back.
+  /// Experts that later layers will probably want, most urgent first. They are read once the wanted
+  /// ones have arrived, with at most `most_bytes` in flight, since a read cannot be called back.
   void guess(std::span<const ExpertId> experts, std::uint64_t most_bytes);
 
   /// Takes in finished reads and starts others, without waiting.

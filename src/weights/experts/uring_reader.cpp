@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <chrono>
 #include <numeric>
 
 #include "base/error.h"
@@ -13,9 +12,6 @@
 
 namespace rung {
 namespace {
-
-// Most reads end within this. Waking a thread that slept would add a tenth to each.
-constexpr std::chrono::microseconds kSpinTime{2000};
 
 class UringReader final : public DiskReader {
  public:
@@ -50,14 +46,9 @@ class UringReader final : public DiskReader {
   void collect(bool wait, std::vector<DiskRead>& finished) override {
     const std::size_t before = finished.size();
     take_completions(finished);
-    if (!wait) {
-      return;
-    }
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    while (finished.size() == before && has_reads()) {
-      if (std::chrono::steady_clock::now() > deadline) {
-        io_uring_submit_and_wait(&ring_, 1);
-      }
+    // It sleeps and does not spin: under a hypervisor, the disk itself needs the core.
+    while (wait && finished.size() == before && has_reads()) {
+      io_uring_submit_and_wait(&ring_, 1);
       take_completions(finished);
     }
   }
