@@ -97,7 +97,7 @@ void run_bench(const BenchFlags& flags) {
   if (!flags.skip_limits) {
     report.limits = measure_limits(kernels, pool, budget, report.file_bytes);
     if (report.result.experts && report.result.experts->is_streaming) {
-      report.limits->disk = measure_disk(resolved.path, budget);
+      report.limits->disk = measure_disk(resolved.path, pool, budget);
     }
   }
   fmt::print("{}", flags.json ? format_as_json(report, flags.profile)

@@ -26,8 +26,8 @@ MachineLimits measure_machine(const ModelOutline& outline, const PlanInput& inpu
   MachineLimits limits = measure_limits(chosen_kernels(), pool, budget,
                                         footprint.dense_bytes + footprint.expert_bytes);
   if (input.spec.mixture.experts > 0) {
-    limits.disk = outline.local_file ? measure_disk(*outline.local_file, budget)
-                                     : measure_disk_of_folder(store_folder(), budget);
+    limits.disk = outline.local_file ? measure_disk(*outline.local_file, pool, budget)
+                                     : measure_disk_of_folder(store_folder(), pool, budget);
   }
   return limits;
 }

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "engine/engine.h"
 #include "hub/resolve.h"
+#include "local/expert_metrics.h"
 #include "local/job_maker.h"
 #include "local/model_options.h"
 #include "model/model.h"
@@ -63,6 +64,7 @@ struct LocalBackend::Parts {
   int context;
   Tokenizer tokenizer;
   JobMaker jobs;
+  MetricSource metrics = {{{"backend", name}}, [this] { return expert_metrics(model); }};
   Engine engine;  // last, since its thread uses the rest
 };
 

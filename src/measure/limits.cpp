@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <future>
 #include <random>
 
 #include "base/error.h"
@@ -61,6 +62,20 @@ double measure_int8_gops(const Kernels& kernels, ThreadPool& pool) {
   return best / kBillion;
 }
 
+/// Multiplies on every thread until `is_done`, and returns the operations in a second.
+double spin_until(ThreadPool& pool, const std::function<bool()>& is_done) {
+  constexpr std::uint64_t kRoundsPerTask = 10'000;
+  const Kernels& kernels = chosen_kernels();
+  std::atomic<std::uint64_t> operations = 0;
+  const Stopwatch stopwatch;
+  do {
+    pool.for_each(pool.size() * 4, [&](std::size_t /*task*/, int /*thread*/) {
+      operations += kernels.spin_int8(kRoundsPerTask);
+    });
+  } while (!is_done());
+  return static_cast<double>(operations) / stopwatch.seconds();
+}
+
 }  // namespace
 
 MachineLimits measure_limits(const Kernels& kernels, ThreadPool& pool, MemoryBudget& budget,
@@ -69,21 +84,35 @@ MachineLimits measure_limits(const Kernels& kernels, ThreadPool& pool, MemoryBud
           .int8_gops = measure_int8_gops(kernels, pool)};
 }
 
-TierSpeed measure_disk(const std::filesystem::path& file, MemoryBudget& budget) {
+DiskLimits measure_disk(const std::filesystem::path& file, ThreadPool& pool, MemoryBudget& budget) {
   const DirectFile direct(InputFile(file), chosen_read_method());
   const Buffer space(budget, std::min(16 * kMiB, budget.free_bytes()), "measuring the disk");
   const std::unique_ptr<DiskReader> reader = make_disk_reader(chosen_read_method());
-  std::vector<TierSpeed> tries(5);
-  for (TierSpeed& speed : tries) {
-    speed = measure_tier(*reader, direct, space, 128 * kMiB);
+  const auto read = [&] { return measure_tier(*reader, direct, space, 128 * kMiB); };
+
+  constexpr int kTries = 5;
+  std::vector<TierSpeed> speeds;
+  double overlap = 0;
+  for (int attempt = 0; attempt < kTries; ++attempt) {
+    const TierSpeed alone = speeds.emplace_back(read());
+    const Stopwatch stopwatch;
+    const double computing_alone = spin_until(pool, [&] { return stopwatch.seconds() > 0.02; });
+    std::future<TierSpeed> reading = std::async(std::launch::async, read);
+    const double computing = spin_until(pool, [&] {
+      return reading.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    });
+    // Two that merely take turns keep shares of their own speeds that add up to one.
+    overlap +=
+        computing / computing_alone + reading.get().bytes_per_second / alone.bytes_per_second - 1;
   }
-  std::sort(tries.begin(), tries.end(), [](const TierSpeed& left, const TierSpeed& right) {
+  std::sort(speeds.begin(), speeds.end(), [](const TierSpeed& left, const TierSpeed& right) {
     return left.bytes_per_second < right.bytes_per_second;
   });
-  return tries[tries.size() / 2];
+  return {.speed = speeds[kTries / 2], .overlap = std::clamp(overlap / kTries, 0.0, 1.0)};
 }
 
-TierSpeed measure_disk_of_folder(const std::filesystem::path& folder, MemoryBudget& budget) {
+DiskLimits measure_disk_of_folder(const std::filesystem::path& folder, ThreadPool& pool,
+                                  MemoryBudget& budget) {
   struct Sample {
     std::filesystem::path path;
     ~Sample() { unlink(path.c_str()); }
@@ -100,7 +129,7 @@ TierSpeed measure_disk_of_folder(const std::filesystem::path& folder, MemoryBudg
     file.append(std::as_bytes(std::span(piece)));
   }
   file.commit();
-  return measure_disk(sample.path, budget);
+  return measure_disk(sample.path, pool, budget);
 }
 
 }  // namespace rung

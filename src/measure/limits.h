@@ -13,11 +13,18 @@
 
 namespace rung {
 
+struct DiskLimits {
+  TierSpeed speed;
+  /// How far reading and computing go on at once, from 0 to 1. It is low under a hypervisor whose
+  /// disk is a thread on the same cores.
+  double overlap = 1;
+};
+
 struct MachineLimits {
   double memory_gbps = 0;
   double int8_gops = 0;
   /// Measured only where experts are streamed.
-  std::optional<TierSpeed> disk;
+  std::optional<DiskLimits> disk;
 };
 
 /// Each figure is the best of several tries on all of the pool's threads. Memory is read over about
@@ -26,9 +33,10 @@ MachineLimits measure_limits(const Kernels& kernels, ThreadPool& pool, MemoryBud
                              std::uint64_t model_bytes);
 
 /// Reads `file` as experts are read. The speed is the median of several tries.
-TierSpeed measure_disk(const std::filesystem::path& file, MemoryBudget& budget);
+DiskLimits measure_disk(const std::filesystem::path& file, ThreadPool& pool, MemoryBudget& budget);
 
 /// The same for a model that is not here yet, on a file that is written to `folder` and removed.
-TierSpeed measure_disk_of_folder(const std::filesystem::path& folder, MemoryBudget& budget);
+DiskLimits measure_disk_of_folder(const std::filesystem::path& folder, ThreadPool& pool,
+                                  MemoryBudget& budget);
 
 }  // namespace rung

@@ -15,9 +15,15 @@ constexpr double kBillion = 1e9;
 constexpr double kDecodeShareOfMemory = 0.68;
 constexpr double kOneTokenShareOfInt8 = 0.3;
 constexpr double kPrefillShareOfInt8 = 0.55;
-// A decoding step asks for few experts at a time, and computes while the disk idles.
-constexpr double kDecodeShareOfDisk = 0.85;
-constexpr double kHiddenShareOfCompute = 0.6;
+constexpr double kArrangingShareOfMemory = 0.5;
+// A decoding step asks for only a few experts at a time, and not all of them are foreseen.
+constexpr double kDecodeShareOfDisk = 0.72;
+constexpr double kForeseenShare = 0.7;
+
+/// The time that reading and computing take together.
+double combine(double reading, double computing, double overlap) {
+  return reading + computing - overlap * std::min(reading, computing);
+}
 
 std::uint64_t bytes_beside_cache(const PlanInput& input) {
   const Footprint& footprint = input.footprint;
@@ -62,20 +68,27 @@ Expectation expect_at(const PlanInput& input, std::uint64_t memory_bytes) {
 
   expected.cache_bytes =
       std::min(memory_bytes - bytes_beside_cache(input), footprint.full_cache_bytes);
+  double token_seconds = expected.compute_seconds;
   if (expected.cache_bytes < footprint.full_cache_bytes) {
     const double held =
         static_cast<double>(expected.cache_bytes) / static_cast<double>(footprint.full_cache_bytes);
     expected.hit_rate =
         input.history != nullptr ? input.history->hit_rate_at(held) : typical_hit_rate_at(held);
-    const double disk_rate = input.limits.disk->bytes_per_second;
-    expected.read_seconds =
-        (1 - expected.hit_rate) * static_cast<double>(footprint.active_expert_bytes) / disk_rate;
-    prompt_seconds = std::max(prompt_seconds,
-                              (1 - held) * static_cast<double>(footprint.expert_bytes) / disk_rate);
+    const auto& [disk, overlap] = *input.limits.disk;
+    const double arranging_rate = kArrangingShareOfMemory * input.limits.memory_gbps * kBillion;
+
+    const double token_bytes =
+        (1 - expected.hit_rate) * static_cast<double>(footprint.active_expert_bytes);
+    expected.read_seconds = token_bytes / (kDecodeShareOfDisk * disk.bytes_per_second);
+    expected.compute_seconds += token_bytes / arranging_rate;
+    token_seconds =
+        combine(expected.read_seconds, expected.compute_seconds, kForeseenShare * overlap);
+
+    const double prompt_bytes = (1 - held) * static_cast<double>(footprint.expert_bytes);
+    prompt_seconds = combine(prompt_bytes / disk.bytes_per_second,
+                             prompt_seconds + prompt_bytes / arranging_rate, overlap);
   }
-  const double reading = expected.read_seconds / kDecodeShareOfDisk;
-  const double hidden = std::min(kHiddenShareOfCompute * expected.compute_seconds, reading / 2);
-  expected.decode_tps = 1 / (expected.compute_seconds + reading - hidden);
+  expected.decode_tps = 1 / token_seconds;
   expected.prefill_tps = kMaxBatchTokens / prompt_seconds;
   return expected;
 }

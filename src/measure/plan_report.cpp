@@ -91,8 +91,8 @@ std::string format_as_text(const PlanReport& report) {
            fmt::format("{} threads; memory {:.0f} GB/s; int8 {:.0f} GOP/s{}", report.threads,
                        limits.memory_gbps, limits.int8_gops,
                        limits.disk ? fmt::format("; disk {:.1f} GB/s, {:.0f} us",
-                                                 limits.disk->bytes_per_second / 1e9,
-                                                 limits.disk->latency_seconds * 1e6)
+                                                 limits.disk->speed.bytes_per_second / 1e9,
+                                                 limits.disk->speed.latency_seconds * 1e6)
                                    : ""));
 
   text += fmt::format("\n{:>12}{:>14}{:>7}{:>10}{:>12}{:>13}{:>14}\n", "budget", "expert cache",
@@ -100,9 +100,11 @@ std::string format_as_text(const PlanReport& report) {
   for (const Expectation& expected : expectations_of(report)) {
     text += table_row(expected, expected.memory_bytes == report.memory_bytes);
   }
-  text +=
-      "\nTimes are for one token, early in a conversation. Reads that take less than the\n"
-      "computing mostly hide behind it.\n";
+  text += "\nTimes are for one token, early in a conversation.\n";
+  if (limits.disk) {
+    text +=
+        fmt::format("Here reading and computing overlap by {:.0f}%.\n", 100 * limits.disk->overlap);
+  }
   if (spec.mixture.experts > 0) {
     text += history != nullptr
                 ? fmt::format("Hit rates are from the {} tokens that this model has run here.\n",

@@ -119,8 +119,9 @@ OrderedJson experts_json(const ExpertCounts& counts, double best_hit_rate) {
 OrderedJson limits_json(const MachineLimits& limits) {
   OrderedJson json = {{"memory_gbps", limits.memory_gbps}, {"int8_gops", limits.int8_gops}};
   if (limits.disk) {
-    json["disk_gbps"] = limits.disk->bytes_per_second / kBillion;
-    json["disk_latency_seconds"] = limits.disk->latency_seconds;
+    json["disk_gbps"] = limits.disk->speed.bytes_per_second / kBillion;
+    json["disk_latency_seconds"] = limits.disk->speed.latency_seconds;
+    json["disk_overlap"] = limits.disk->overlap;
   }
   return json;
 }
@@ -145,7 +146,8 @@ std::string format_as_text(const BenchmarkReport& report, bool with_profile) {
     text += experts_text(*experts, best_hit_rate);
   }
   if (limits && limits->disk) {
-    text += fmt::format("this disk reads {:.2f} GB/s\n", limits->disk->bytes_per_second / kBillion);
+    text += fmt::format("this disk reads {:.2f} GB/s\n",
+                        limits->disk->speed.bytes_per_second / kBillion);
   }
   text += fmt::format("loaded in {:.2f} s; peak memory {} (file {}, KV cache {})\n",
                       report.load_seconds, format_bytes(report.peak_rss_bytes),

@@ -7,6 +7,7 @@
 #include "api/openai_request.h"
 #include "base/ascii.h"
 #include "base/log.h"
+#include "base/metrics.h"
 #include "server/exchange.h"
 #include "server/responses.h"
 
@@ -97,6 +98,10 @@ void Routes::dispatch(HttpRequest request, const Reply& reply) {
     if (require_method("GET", request, *reply)) {
       reply->send(json_response(R"({"status":"ok"})"));
     }
+  } else if (path == "/metrics") {
+    if (require_method("GET", request, *reply)) {
+      reply->send({.headers = {{"Content-Type", kMetricsContentType}}, .body = render_metrics()});
+    }
   } else if (path == "/v1/models" || path == kModelPrefix) {
     if (require_method("GET", request, *reply)) {
       reply->send(json_response(encode_openai_models(router_.names(), start_time_)));
@@ -108,8 +113,8 @@ void Routes::dispatch(HttpRequest request, const Reply& reply) {
     }
   } else {
     fail(ErrorKind::kNotFound,
-         "there is no route {}. This server has /v1/chat/completions, /v1/completions, /v1/models "
-         "and /health, so a client's base URL ends in /v1.",
+         "there is no route {}. This server has /v1/chat/completions, /v1/completions, /v1/models, "
+         "/metrics and /health, so a client's base URL ends in /v1.",
          excerpt(path));
   }
 }

@@ -253,7 +253,8 @@ TEST(Mixture, SmallThinkerMatchesTheReferencePastItsWindow) {
   Sequence sequence = loaded.model.new_sequence();
   const int rows = static_cast<int>(expected.size()) / loaded.model.spec().vocabulary_size;
   const BatchResult result = loaded.model.forward({.entries = {{&sequence, tokens, rows}}});
-  EXPECT_LT(relative_error({result.logits.begin(), result.logits.end()}, expected), 0.003);
+  // A window that is one position too long gives 0.0024.
+  EXPECT_LT(relative_error({result.logits.begin(), result.logits.end()}, expected), 0.0015);
 }
 
 TEST(Governor, KeepsWhicheverLosesLessTimeAndNoticesAChange) {

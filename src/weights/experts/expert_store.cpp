@@ -287,9 +287,11 @@ void ExpertStore::arrange_arrivals(std::span<const int> keys) {
     entry.arranged = entry.arrived;
   }
   if (!arrivals.empty()) {
+    const Stopwatch stopwatch;
     pool_.for_each(arrivals.size(), [&](std::size_t index, int thread) {
       arrange(arrivals[index].first, arrivals[index].second, thread);
     });
+    counts_.compute_seconds += stopwatch.seconds();
   }
 }
 
