@@ -202,5 +202,33 @@ TEST(ThreadPool, IdleWorkersSleepAndWakeForWork) {
   });
 }
 
+TEST(MemoryBudget, ReclaimsOnlyWhatAChargeNeedsAndNothingForAHopelessOne) {
+  struct Cache final : Reclaimable {
+    std::uint64_t reclaimable_bytes() const override { return buffers.size() * kKiB; }
+    bool give_back() override {
+      buffers.pop_back();
+      return true;
+    }
+    std::vector<Buffer> buffers;
+  };
+  MemoryBudget process(10 * kKiB);
+  MemoryBudget share(8 * kKiB, &process);
+  Cache cache;
+  while (share.free_bytes() > 0) {
+    cache.buffers.push_back(Buffer::if_free(share, kKiB));
+  }
+  EXPECT_EQ(Buffer::if_free(share, kKiB).size(), 0);
+  share.add_reclaimable(cache);
+  EXPECT_EQ(cache.buffers.size(), 8);
+  EXPECT_THROW(process.charge(11 * kKiB, "too much"), Error);
+  EXPECT_EQ(cache.buffers.size(), 8);
+  const Allowance neighbour(process, 5 * kKiB, "another model");
+  EXPECT_EQ(cache.buffers.size(), 5);
+  const Allowance own(share, 2 * kKiB, "its own KV cache");
+  EXPECT_EQ(cache.buffers.size(), 3);
+  EXPECT_EQ(share.obtainable_bytes(), 3 * kKiB);
+  share.remove_reclaimable(cache);
+}
+
 }  // namespace
 }  // namespace rung

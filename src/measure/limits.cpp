@@ -17,10 +17,11 @@ namespace {
 
 constexpr double kBillion = 1e9;
 
-double measure_memory_gbps(const Kernels& kernels, ThreadPool& pool, MemoryBudget& budget,
-                           std::uint64_t model_bytes) {
+/// Returns each try, from slowest to fastest.
+std::vector<double> measure_memory_gbps(const Kernels& kernels, ThreadPool& pool,
+                                        MemoryBudget& budget, std::uint64_t model_bytes) {
   constexpr std::size_t kPieceBytes = kMiB;
-  constexpr int kTries = 5;
+  constexpr int kTries = 7;
   const std::uint64_t wanted =
       std::min(std::clamp(model_bytes, 128 * kMiB, kGiB), budget.free_bytes() / 2);
   const std::size_t pieces = std::max<std::size_t>(wanted / kPieceBytes, 1);
@@ -31,8 +32,8 @@ double measure_memory_gbps(const Kernels& kernels, ThreadPool& pool, MemoryBudge
   });
   constexpr auto kPieceSum = static_cast<std::uint32_t>(0x01010101 * (kPieceBytes / 4));
 
-  double best = 0;
-  for (int attempt = 0; attempt < kTries; ++attempt) {
+  std::vector<double> tries(kTries);
+  for (double& best : tries) {
     // Processors differ in how many streams a thread needs to fill the bus.
     for (const int streams : {1, 2, 4}) {
       const Stopwatch stopwatch;
@@ -40,26 +41,28 @@ double measure_memory_gbps(const Kernels& kernels, ThreadPool& pool, MemoryBudge
         const std::byte* data = memory.data() + piece * kPieceBytes;
         RUNG_CHECK(kernels.read_memory(data, kPieceBytes, streams) == kPieceSum);
       });
-      best = std::max(best, static_cast<double>(memory.size()) / stopwatch.seconds());
+      best = std::max(best, static_cast<double>(memory.size()) / stopwatch.seconds() / kBillion);
     }
   }
-  return best / kBillion;
+  std::sort(tries.begin(), tries.end());
+  return tries;
 }
 
-double measure_int8_gops(const Kernels& kernels, ThreadPool& pool) {
+std::vector<double> measure_int8_gops(const Kernels& kernels, ThreadPool& pool) {
   constexpr int kTries = 10;
   constexpr int kTasksPerThread = 64;
   constexpr std::uint64_t kRoundsPerTask = 100'000;
-  double best = 0;
-  for (int attempt = 0; attempt < kTries; ++attempt) {
+  std::vector<double> tries(kTries);
+  for (double& gops : tries) {
     std::atomic<std::uint64_t> operations = 0;
     const Stopwatch stopwatch;
     pool.for_each(pool.size() * kTasksPerThread, [&](std::size_t /*task*/, int /*thread*/) {
       operations += kernels.spin_int8(kRoundsPerTask);
     });
-    best = std::max(best, static_cast<double>(operations) / stopwatch.seconds());
+    gops = static_cast<double>(operations) / stopwatch.seconds() / kBillion;
   }
-  return best / kBillion;
+  std::sort(tries.begin(), tries.end());
+  return tries;
 }
 
 /// Multiplies on every thread until `is_done`, and returns the operations in a second.
@@ -80,8 +83,12 @@ double spin_until(ThreadPool& pool, const std::function<bool()>& is_done) {
 
 MachineLimits measure_limits(const Kernels& kernels, ThreadPool& pool, MemoryBudget& budget,
                              std::uint64_t model_bytes) {
-  return {.memory_gbps = measure_memory_gbps(kernels, pool, budget, model_bytes),
-          .int8_gops = measure_int8_gops(kernels, pool)};
+  const std::vector<double> memory = measure_memory_gbps(kernels, pool, budget, model_bytes);
+  const std::vector<double> int8 = measure_int8_gops(kernels, pool);
+  return {.memory_gbps = memory.back(),
+          .int8_gops = int8.back(),
+          .usual_memory_gbps = memory[memory.size() / 2],
+          .usual_int8_gops = int8[int8.size() / 2]};
 }
 
 DiskLimits measure_disk(const std::filesystem::path& file, ThreadPool& pool, MemoryBudget& budget) {

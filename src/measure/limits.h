@@ -23,6 +23,9 @@ struct DiskLimits {
 struct MachineLimits {
   double memory_gbps = 0;
   double int8_gops = 0;
+  /// The median tries. On a shared machine these, and not the best ones, foretell a long run.
+  double usual_memory_gbps = 0;
+  double usual_int8_gops = 0;
   /// Measured only where experts are streamed.
   std::optional<DiskLimits> disk;
 };

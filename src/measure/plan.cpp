@@ -12,7 +12,7 @@ namespace {
 constexpr double kBillion = 1e9;
 
 // The shares of the machine's limits that rung reaches. docs/experts.md says where they are from.
-constexpr double kDecodeShareOfMemory = 0.68;
+constexpr double kDecodeShareOfMemory = 0.64;
 constexpr double kOneTokenShareOfInt8 = 0.3;
 constexpr double kPrefillShareOfInt8 = 0.55;
 constexpr double kArrangingShareOfMemory = 0.5;
@@ -53,11 +53,11 @@ Expectation expect_at(const PlanInput& input, std::uint64_t memory_bytes) {
     return expected;
   }
   const Footprint& footprint = input.footprint;
-  const double operations_per_second = input.limits.int8_gops * kBillion;
+  const double operations_per_second = input.limits.usual_int8_gops * kBillion;
   const auto active_bytes =
       static_cast<double>(footprint.active_dense_bytes + footprint.active_expert_bytes);
   expected.compute_seconds =
-      std::max(active_bytes / (kDecodeShareOfMemory * input.limits.memory_gbps * kBillion),
+      std::max(active_bytes / (kDecodeShareOfMemory * input.limits.usual_memory_gbps * kBillion),
                2 * static_cast<double>(footprint.active_parameters) /
                    (kOneTokenShareOfInt8 * operations_per_second));
   // Only a prompt's last token goes through the head.
@@ -75,7 +75,8 @@ Expectation expect_at(const PlanInput& input, std::uint64_t memory_bytes) {
     expected.hit_rate =
         input.history != nullptr ? input.history->hit_rate_at(held) : typical_hit_rate_at(held);
     const auto& [disk, overlap] = *input.limits.disk;
-    const double arranging_rate = kArrangingShareOfMemory * input.limits.memory_gbps * kBillion;
+    const double arranging_rate =
+        kArrangingShareOfMemory * input.limits.usual_memory_gbps * kBillion;
 
     const double token_bytes =
         (1 - expected.hit_rate) * static_cast<double>(footprint.active_expert_bytes);

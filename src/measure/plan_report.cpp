@@ -89,7 +89,7 @@ std::string format_as_text(const PlanReport& report) {
   add_line("smallest budget", fmt::format("{}MiB", smallest_memory_bytes(report.input) / kMiB));
   add_line("this machine",
            fmt::format("{} threads; memory {:.0f} GB/s; int8 {:.0f} GOP/s{}", report.threads,
-                       limits.memory_gbps, limits.int8_gops,
+                       limits.usual_memory_gbps, limits.usual_int8_gops,
                        limits.disk ? fmt::format("; disk {:.1f} GB/s, {:.0f} us",
                                                  limits.disk->speed.bytes_per_second / 1e9,
                                                  limits.disk->speed.latency_seconds * 1e6)

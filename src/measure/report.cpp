@@ -117,7 +117,10 @@ OrderedJson experts_json(const ExpertCounts& counts, double best_hit_rate) {
 }  // namespace
 
 OrderedJson limits_json(const MachineLimits& limits) {
-  OrderedJson json = {{"memory_gbps", limits.memory_gbps}, {"int8_gops", limits.int8_gops}};
+  OrderedJson json = {{"memory_gbps", limits.memory_gbps},
+                      {"int8_gops", limits.int8_gops},
+                      {"usual_memory_gbps", limits.usual_memory_gbps},
+                      {"usual_int8_gops", limits.usual_int8_gops}};
   if (limits.disk) {
     json["disk_gbps"] = limits.disk->speed.bytes_per_second / kBillion;
     json["disk_latency_seconds"] = limits.disk->speed.latency_seconds;

@@ -189,6 +189,30 @@ TEST(Mixture, AFileThatChangesInUseFailsThePassAndNothingElse) {
   }
 }
 
+TEST(Mixture, AReadErrorFailsThePassAndTheNextOneIsRight) {
+  const RandomModelFile file(kMixtral);
+  Streamed streamed(file.path(), 0.2, {.prefetch = Prefetch::kOn});
+  const std::vector<Token> tokens = random_tokens(50, streamed.model, 8);
+  const std::vector<float> expected = converse(streamed, tokens);
+
+  // For a while, the model's descriptor is one that cannot be read from.
+  int descriptor = -1;
+  for (const auto& link : std::filesystem::directory_iterator("/proc/self/fd")) {
+    if (std::error_code closed; std::filesystem::equivalent(link, file.path(), closed)) {
+      descriptor = std::stoi(link.path().filename());
+    }
+  }
+  const int readable = dup(descriptor);
+  const int unreadable = open(file.path().c_str(), O_WRONLY);
+  ASSERT_EQ(dup2(unreadable, descriptor), descriptor);
+  EXPECT_THAT([&] { converse(streamed, tokens); },
+              ThrowsMessage<Error>(HasSubstr("cannot read tensor blk.")));
+  dup2(readable, descriptor);
+  close(readable);
+  close(unreadable);
+  EXPECT_TRUE(same_bits(converse(streamed, tokens), expected));
+}
+
 TEST(Mixture, AFileThatIsOnlyDeletedGoesOnWorking) {
   std::optional<RandomModelFile> file(kMixtral);
   Streamed streamed(file->path(), 0.1);
