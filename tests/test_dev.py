@@ -11,6 +11,7 @@ import pytest
 from tools.project import ROOT
 from tools.run_tests import Counts, run_and_count
 
+XGRAMMAR_VERSION = re.search(r"XGRAMMAR_VERSION=(.+)", (ROOT / "tools/setup.sh").read_text())[1]
 CMAKE_LISTS = """
 cmake_minimum_required(VERSION 3.25)
 project(rung LANGUAGES CXX)
@@ -48,6 +49,8 @@ class Project:
         (self.root / "CMakeLists.txt").write_text(CMAKE_LISTS)
         (self.root / "main.cpp").write_text(MAIN)
         self.list_packages("")
+        self.xgrammar = self.cache / f"xgrammar-{XGRAMMAR_VERSION}"
+        self.xgrammar.mkdir(parents=True)
         self.replace_program("apt-get", "exit 100")
         self.replace_program("sudo", 'exec "$@"')
 
@@ -60,12 +63,13 @@ class Project:
     def calls(self):
         return (self.folder / "calls").read_text().splitlines()
 
-    def dev(self, *arguments):
+    def dev(self, *arguments, **variables):
         environment = {
             "PATH": f"{self.folder}/bin:{os.environ['PATH']}",
             "HOME": str(self.folder),
             "RUNG_DEV_CACHE": str(self.cache),
             "PIP_NO_INDEX": "1",
+            **variables,
         }
         return subprocess.run(
             [self.root / "dev", *arguments],
@@ -141,6 +145,29 @@ def test_a_half_made_environment_is_made_again(project):
     leftover.touch()
     assert project.dev("setup", "tools").returncode == 0
     assert leftover.exists()
+
+
+def test_xgrammar_with_another_checksum_is_not_built(project):
+    project.xgrammar.rmdir()
+    archive = f"{project.xgrammar}.unfinished/xgrammar-{XGRAMMAR_VERSION}.tar.gz"
+    # Both `python3 -m venv --clear FOLDER` and the pip in that folder.
+    venv = 'mkdir -p "$4/bin" && cp "$0" "$4/bin/python"'
+    project.replace_program("python3", f'[ "$2" = venv ] && {venv} || echo forged >"{archive}"')
+    result = project.dev("run", RUNG_DEV_INSTALL="off")
+    assert result.returncode == 1 and "does not have the SHA-256" in result.stderr
+    assert not project.xgrammar.exists()
+
+
+def test_cmake_alone_says_how_to_get_xgrammar(tmp_path):
+    result = subprocess.run(
+        ["cmake", "-P", ROOT / "cmake" / "xgrammar.cmake"],
+        env={**os.environ, "RUNG_DEV_CACHE": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    message = " ".join(result.stderr.split())
+    assert result.returncode != 0 and "./dev setup xgrammar" in message
+    assert f"XGrammar {XGRAMMAR_VERSION} " in message
 
 
 def test_a_half_made_model_is_not_kept(project):

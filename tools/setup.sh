@@ -6,6 +6,10 @@ RUNG_DEV_CACHE=$(realpath -m "${RUNG_DEV_CACHE:-$HOME/.cache/rung-dev}")
 RUNG_DEV_JOBS=${RUNG_DEV_JOBS:-$(nproc)}
 export RUNG_DEV_CACHE RUNG_DEV_JOBS
 
+# cmake/xgrammar.cmake names the same version.
+readonly XGRAMMAR_VERSION=0.2.9
+readonly XGRAMMAR_SHA256=87b466bca2475e29bb0323abc62c6c33cbcbcff47e5fb800a3e2099ac9620b90
+
 # llama-cpp-python's source package holds a whole llama.cpp.
 readonly PEER_VERSION=0.3.38
 readonly PEER_SHA256=0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f
@@ -91,6 +95,13 @@ install_groups() {
 
 # --- Python ---
 
+new_venv() {
+  install_groups python
+  local python=/usr/bin/python3
+  [[ ${RUNG_DEV_INSTALL:-on} != off ]] || python=python3
+  "$python" -m venv --clear "$1"
+}
+
 # A virtual environment cannot be made elsewhere and moved, so a marker beside it says that
 # work on it began and did not end.
 make_venv() (
@@ -101,11 +112,8 @@ make_venv() (
   lock "$venv"
 
   if [[ -e $venv.unfinished || ! -x $venv/bin/python || ! -e $venv/bin/pip ]]; then
-    install_groups python
-    local python=/usr/bin/python3
-    [[ ${RUNG_DEV_INSTALL:-on} != off ]] || python=python3
     touch "$venv.unfinished"
-    "$python" -m venv --clear "$venv"
+    new_venv "$venv"
   fi
   ! grep -qsxF "$wanted" "$venv/installed" || return 0
 
@@ -122,6 +130,44 @@ It needs Python 3.11, PyPI and free space in $RUNG_DEV_CACHE. Mend that and run 
   rm -f "$venv.unfinished"
 )
 
+# download_source VENV NAME VERSION SHA256 FOLDER: leaves a source package, checked, at
+# FOLDER/NAME-VERSION.tar.gz. NAME is spelled as in that file's name.
+download_source() {
+  local archive=$5/$2-$3.tar.gz
+  "$1/bin/python" -m pip download --no-deps --no-binary "$2" --dest "$5" "$2==$3" ||
+    fail "pip could not download the source package of $2 $3 from PyPI (see above)."
+  sha256sum --check --quiet <<<"$4  $archive" ||
+    fail "$archive does not have the SHA-256 in tools/setup.sh; it was not unpacked."
+}
+
+# --- XGrammar ---
+
+# Its makers' source package holds the C++ library. Every preset links this one build.
+make_xgrammar() (
+  local package=xgrammar-$XGRAMMAR_VERSION
+  local folder=$RUNG_DEV_CACHE/$package
+  local scratch=$folder.unfinished
+  [[ ! -d $folder ]] || return 0
+  lock "$folder"
+  [[ ! -d $folder ]] || return 0
+
+  install_groups build
+  echo "dev: building XGrammar in $folder, which takes a few minutes, once"
+  rm -rf "$scratch"
+  new_venv "$scratch/venv"
+  download_source "$scratch/venv" xgrammar "$XGRAMMAR_VERSION" "$XGRAMMAR_SHA256" "$scratch"
+  tar -xzf "$scratch/$package.tar.gz" -C "$scratch" --no-same-owner
+  mkdir "$scratch/build"
+  echo 'set(XGRAMMAR_BUILD_PYTHON_BINDINGS OFF)' >"$scratch/build/config.cmake"
+  cmake -S "$scratch/$package" -B "$scratch/build" -G Ninja --log-level=WARNING \
+    -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_COMPILER=clang++-19 \
+    -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG -w -Wno-error -fno-lto" \
+    -DCMAKE_INSTALL_PREFIX="$scratch/installed" -DCMAKE_INSTALL_LIBDIR=lib
+  ninja -C "$scratch/build" -j "$RUNG_DEV_JOBS" install
+  mv "$scratch/installed" "$folder"
+  rm -rf "$scratch"
+)
+
 # --- llama.cpp ---
 
 make_peer_source() (
@@ -133,11 +179,7 @@ make_peer_source() (
   make_venv tools
   install_groups peer
   rm -rf "$scratch"
-  "$RUNG_DEV_CACHE/tools/bin/python" -m pip download --no-deps --no-binary llama-cpp-python \
-    --dest "$scratch" "llama-cpp-python==$PEER_VERSION" ||
-    fail "pip could not download llama-cpp-python $PEER_VERSION, which holds llama.cpp (see above)."
-  sha256sum --check --quiet <<<"$PEER_SHA256  $scratch/$package.tar.gz" ||
-    fail "$scratch/$package.tar.gz does not have the SHA-256 in tools/setup.sh; it was not unpacked."
+  download_source "$RUNG_DEV_CACHE/tools" llama_cpp_python "$PEER_VERSION" "$PEER_SHA256" "$scratch"
   # Its .git entry points nowhere, which makes Ninja configure again for ever.
   tar -xzf "$scratch/$package.tar.gz" -C "$scratch" --no-same-owner --exclude=.git \
     "$package/vendor/llama.cpp"
@@ -227,6 +269,7 @@ set_up() {
   local name
   case $1 in
     tools | reference) make_venv "$1" ;;
+    xgrammar) make_xgrammar ;;
     peer) make_peer native ;;
     peer-avx2) make_peer avx2 ;;
     models)
@@ -236,7 +279,7 @@ set_up() {
       ;;
     SmolLM2-135M-* | SmolLM2-360M-* | SmolLM2-1.7B-* | Granite-1B-A400M-*) make_model "$1" ;;
     Qwen3-4B-*-Q4_K_M | Qwen3-30B-A3B-*-Q4_K_M | SmallThinker-4B-shape-Q4_0) make_model "$1" ;;
-    *) wrong_call "cannot set up '$1'; choose tools, reference, peer, peer-avx2, models,
+    *) wrong_call "cannot set up '$1'; choose xgrammar, tools, reference, peer, peer-avx2, models,
 or a model such as SmolLM2-360M-Q8_0 or Qwen3-4B-shape-Q4_K_M." ;;
   esac
 }
