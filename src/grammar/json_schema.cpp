@@ -1,0 +1,19 @@
+#include "grammar/json_schema.h"
+
+#include "grammar/schema/writer.h"
+
+namespace rung {
+
+SchemaRules add_json_value(Rules& rules, std::string_view schema) {
+  return schema::Writer(rules, schema::Document(schema)).write_json(schema::kAnyType);
+}
+
+SchemaRules add_json_object(Rules& rules, std::string_view schema) {
+  return schema::Writer(rules, schema::Document(schema)).write_json(schema::kObject);
+}
+
+SchemaRules add_tagged_members(Rules& rules, std::string_view schema, const ValueTags& tags) {
+  return schema::Writer(rules, schema::Document(schema)).write_tagged(tags);
+}
+
+}  // namespace rung

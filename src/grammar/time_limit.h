@@ -1,0 +1,23 @@
+// Runs work that cannot be interrupted, without waiting for it for ever.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+namespace rung {
+
+/// Runs `work` on a thread of its own, and passes on what it throws. Returns the CPU time that it
+/// took, or nothing once it has taken more than `cpu_seconds`. CPU time, because the verdict should
+/// not depend on how busy the machine is.
+///
+/// Work that ran over is abandoned: it goes on at idle priority until it ends, so it must own all
+/// that it touches.
+std::optional<double> run_with_time_limit(double cpu_seconds, std::function<void()> work);
+
+/// Throws kCancelled if the calling thread's work was abandoned. Long loops call it.
+void stop_if_abandoned();
+
+/// How much abandoned work is still running.
+int count_abandoned();
+
+}  // namespace rung
