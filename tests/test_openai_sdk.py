@@ -362,10 +362,10 @@ def test_parameters_that_are_not_acted_on_are_listed(ask, stream):
         ({"max_tokens": -1}, "max_tokens"),
         ({"logit_bias": {10**6: 1}}, "logit_bias"),
         ({"prompt": [10**6]}, "prompt"),
-        ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
+        ({"tools": [{"type": "function", "function": {"name": "a b"}}]}, "tools"),
         ({"tool_choice": "required"}, "tool_choice"),
-        ({"response_format": {"type": "json_object"}}, "response_format"),
-        ({"prompt": say([{"type": "image_url", "image_url": {}}])}, "messages[0].content[0]"),
+        ({"response_format": {"type": "yaml"}}, "response_format.type"),
+        ({"prompt": say([{"type": "image_url", "image_url": {"url": "data:,"}}])}, "messages"),
     ],
 )
 def test_a_mistake_is_a_400_that_names_its_parameter(ask, options, parameter, stream):

@@ -32,9 +32,9 @@ std::size_t count_values(std::string_view json) {
   return count;
 }
 
-std::string describe(const Json& value) {
+std::string describe(const OrderedJson& value) {
   if (value.is_string()) {
-    return dump_json(Json(excerpt(value.get_ref<const std::string&>())));
+    return dump_json(OrderedJson(excerpt(value.get_ref<const std::string&>())));
   }
   if (value.is_array()) {
     return value.empty() ? "an empty list" : "a list";
@@ -44,7 +44,7 @@ std::string describe(const Json& value) {
 
 }  // namespace
 
-Json parse_request_body(std::string_view body) {
+OrderedJson parse_request_body(std::string_view body) {
   if (body.empty()) {
     fail(ErrorKind::kInvalidRequest, "the request has no body. Send a JSON object.");
   }
@@ -52,7 +52,7 @@ Json parse_request_body(std::string_view body) {
     fail(ErrorKind::kTooLarge, "the request body has more than {} JSON values. Send fewer.",
          format_count(kMaxValues));
   }
-  return parse_json(body, "the request body", ErrorKind::kInvalidRequest);
+  return parse_ordered_json(body, "the request body", ErrorKind::kInvalidRequest);
 }
 
 std::string excerpt(std::string_view text) {
@@ -98,6 +98,10 @@ const std::string& Field::as_string() const {
   return value_->get_ref<const std::string&>();
 }
 
+bool Field::is_unused() const {
+  return value_->is_string() ? as_string().empty() : value_->is_array() && value_->empty();
+}
+
 std::size_t Field::count_items(std::size_t most) const {
   if (!value_->is_array()) {
     fail_expecting("a list");
@@ -122,6 +126,13 @@ void Field::fail_expecting(std::string_view expected) const {
 void Field::refuse(ErrorKind kind, std::string_view complaint) const {
   const std::string subject = path_.empty() ? "the request body" : fmt::format("`{}`", path_);
   throw Error(kind, fmt::format("{} {}", subject, complaint), path_);
+}
+
+void Field::refuse_feature(std::string_view feature) const {
+  refuse(ErrorKind::kUnsupported,
+         fmt::format("asks for {}, which this version of rung does not support. Send the request "
+                     "without it.",
+                     feature));
 }
 
 void IgnoredFields::add(std::string_view path) {
@@ -178,8 +189,28 @@ std::optional<float> Fields::find_number(std::string_view key, float lowest, flo
   return field ? std::optional(field->as_number(lowest, highest)) : std::nullopt;
 }
 
+std::optional<Field> Fields::find_either(std::string_view preferred, std::string_view other,
+                                         IgnoredFields& ignored) {
+  std::optional<Field> first = find(preferred);
+  std::optional<Field> second = find(other);
+  if (first && second && first->json() != second->json()) {
+    ignored.add(second->path());
+  }
+  return first ? first : second;
+}
+
+void Fields::refuse_if_used(std::initializer_list<std::string_view> keys,
+                            std::string_view feature) {
+  for (const std::string_view key : keys) {
+    const std::optional<Field> field = find(key);
+    if (field && !field->is_unused()) {
+      field->refuse_feature(feature);
+    }
+  }
+}
+
 void Fields::ignore_unread(IgnoredFields& ignored) const {
-  for (const auto& [key, value] : object_.json().get_ref<const Json::object_t&>()) {
+  for (const auto& [key, value] : object_.json().get_ref<const OrderedJson::object_t&>()) {
     if (!value.is_null() && std::ranges::find(read_keys_, key) == read_keys_.end()) {
       ignored.add(path_of(excerpt(key)));
     }

@@ -12,8 +12,9 @@
 
 namespace rung {
 
-/// Parses a request body. Throws kInvalidRequest, or kTooLarge for too many values.
-Json parse_request_body(std::string_view body);
+/// Parses a request body. Keys keep their order, since that of a schema is that of the answer.
+/// Throws kInvalidRequest, or kTooLarge for too many values.
+OrderedJson parse_request_body(std::string_view body);
 
 /// The start of a client's text, short enough to quote in a message.
 std::string excerpt(std::string_view text);
@@ -22,9 +23,9 @@ std::string excerpt(std::string_view text);
 /// throws kInvalidRequest for a value of another type or outside the range.
 class Field {
  public:
-  Field(const Json& value, std::string path) : value_(&value), path_(std::move(path)) {}
+  Field(const OrderedJson& value, std::string path) : value_(&value), path_(std::move(path)) {}
 
-  const Json& json() const { return *value_; }
+  const OrderedJson& json() const { return *value_; }
   const std::string& path() const { return path_; }
 
   bool as_bool() const;
@@ -32,6 +33,9 @@ class Field {
   int as_integer(int lowest, int highest) const;
   float as_number(float lowest, float highest) const;
   const std::string& as_string() const;
+
+  /// Clients send an empty list or string for a feature that they do not use.
+  bool is_unused() const;
 
   /// The size of a list.
   std::size_t count_items(std::size_t most) const;
@@ -41,9 +45,11 @@ class Field {
   [[noreturn]] void fail_expecting(std::string_view expected) const;
   /// Throws "`path` `complaint`".
   [[noreturn]] void refuse(ErrorKind kind, std::string_view complaint) const;
+  /// For what cannot be done, and would change the answer's meaning if it were ignored.
+  [[noreturn]] void refuse_feature(std::string_view feature) const;
 
  private:
-  const Json* value_;
+  const OrderedJson* value_;
   std::string path_;
 };
 
@@ -70,6 +76,13 @@ class Fields {
   std::optional<bool> find_bool(std::string_view key);
   std::optional<int> find_integer(std::string_view key, int lowest, int highest);
   std::optional<float> find_number(std::string_view key, float lowest, float highest);
+
+  /// Of two spellings of one parameter, takes the first. The second is ignored if it disagrees.
+  std::optional<Field> find_either(std::string_view preferred, std::string_view other,
+                                   IgnoredFields& ignored);
+
+  /// Throws kUnsupported if one of `keys` is set to more than an empty list or string.
+  void refuse_if_used(std::initializer_list<std::string_view> keys, std::string_view feature);
 
   /// Lists every member that was never looked for.
   void ignore_unread(IgnoredFields& ignored) const;

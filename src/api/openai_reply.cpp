@@ -27,6 +27,9 @@ std::string server_sent_event(const OrderedJson& data) {
 }
 
 const char* finish_reason_name(FinishReason reason) {
+  if (reason == FinishReason::kToolCalls) {
+    return "tool_calls";
+  }
   return reason == FinishReason::kLength ? "length" : "stop";
 }
 
@@ -57,6 +60,16 @@ OrderedJson usage_json(const Completed& totals) {
   json["completion_tokens"] = totals.completion_tokens;
   json["total_tokens"] = totals.prompt_tokens + totals.completion_tokens;
   json["prompt_tokens_details"]["cached_tokens"] = totals.receipt.cached_tokens;
+  json["completion_tokens_details"]["reasoning_tokens"] = totals.reasoning_tokens;
+  return json;
+}
+
+OrderedJson tool_call_json(const ToolCall& call) {
+  OrderedJson json;
+  json["id"] = call.id;
+  json["type"] = "function";
+  json["function"]["name"] = call.name;
+  json["function"]["arguments"] = call.arguments;
   return json;
 }
 
@@ -86,8 +99,8 @@ OrderedJson model_json(std::string_view name, std::int64_t created) {
   return json;
 }
 
-/// Which part of a choice is being written.
-enum class Part { kWhole, kOpening, kMiddle, kEnding };
+/// Which part of a choice is being written. An aside is a chunk with something other than text.
+enum class Part { kWhole, kOpening, kMiddle, kAside, kEnding };
 
 /// The envelope and the order of chunks, which the two routes share. They differ in a choice.
 class OpenAiEncoder : public Encoder {
@@ -130,7 +143,7 @@ class OpenAiEncoder : public Encoder {
  private:
   /// Whether a streamed choice starts with a chunk of its own.
   virtual bool has_opening() const = 0;
-  virtual void write_text(OrderedJson& json, int index, Part part, const std::string& text) = 0;
+  virtual void write_text(OrderedJson& json, int index, Part part, const Choice& choice) = 0;
   virtual OrderedJson logprobs_json(int index, const std::vector<ChosenToken>& tokens) = 0;
 
   std::string encode(const Accepted& accepted) {
@@ -142,6 +155,32 @@ class OpenAiEncoder : public Encoder {
     const std::string opening = open(delta.choice);
     return opening + server_sent_event(chunk(delta.choice, Part::kMiddle,
                                              {.text = delta.text, .logprobs = delta.logprobs}));
+  }
+
+  std::string encode(const ReasoningDelta& delta) {
+    return encode_chat_delta(delta.choice, "reasoning_content", delta.text);
+  }
+
+  /// The SDK joins repeated strings, so the id and the name are sent here only.
+  std::string encode(const ToolCallStarted& started) {
+    OrderedJson call = tool_call_json({.id = started.id, .name = started.name});
+    call["index"] = started.index;
+    return encode_chat_delta(started.choice, "tool_calls", OrderedJson::array({call}));
+  }
+
+  std::string encode(const ToolCallDelta& delta) {
+    OrderedJson call;
+    call["index"] = delta.index;
+    call["function"]["arguments"] = delta.arguments;
+    return encode_chat_delta(delta.choice, "tool_calls", OrderedJson::array({call}));
+  }
+
+  /// A text completion has neither reasoning nor calls.
+  std::string encode_chat_delta(int index, const char* key, OrderedJson value) {
+    const std::string opening = open(index);
+    OrderedJson json = chunk(index, Part::kAside, {});
+    json["choices"][0]["delta"][key] = std::move(value);
+    return opening + server_sent_event(json);
   }
 
   std::string encode(const ChoiceFinished& finished) {
@@ -209,7 +248,7 @@ class OpenAiEncoder : public Encoder {
     const bool has_ended = part == Part::kWhole || part == Part::kEnding;
     OrderedJson json;
     json["index"] = index;
-    write_text(json, index, part, choice.text);
+    write_text(json, index, part, choice);
     json["finish_reason"] = has_ended ? finish_reason_name(choice.reason) : OrderedJson();
     json["logprobs"] =
         has_text && options_.has_logprobs ? logprobs_json(index, choice.logprobs) : OrderedJson();
@@ -234,17 +273,24 @@ class ChatEncoder final : public OpenAiEncoder {
  private:
   bool has_opening() const override { return true; }
 
-  void write_text(OrderedJson& json, int /*index*/, Part part, const std::string& text) override {
+  void write_text(OrderedJson& json, int /*index*/, Part part, const Choice& choice) override {
     OrderedJson message = OrderedJson::object();
     // The SDK joins repeated strings, so the role is sent once.
     if (part == Part::kWhole || part == Part::kOpening) {
       message["role"] = "assistant";
     }
-    if (part != Part::kEnding) {
-      message["content"] = text;
+    if (part != Part::kAside && part != Part::kEnding) {
+      const bool has_only_calls = choice.text.empty() && !choice.tool_calls.empty();
+      message["content"] = has_only_calls ? OrderedJson() : OrderedJson(choice.text);
     }
     if (part == Part::kWhole) {
       message["refusal"] = nullptr;
+    }
+    if (!choice.reasoning.empty()) {
+      message["reasoning_content"] = choice.reasoning;
+    }
+    for (const ToolCall& call : choice.tool_calls) {
+      message["tool_calls"].push_back(tool_call_json(call));
     }
     json[part == Part::kWhole ? "message" : "delta"] = std::move(message);
   }
@@ -298,7 +344,8 @@ class CompletionEncoder final : public OpenAiEncoder {
 
   bool has_opening() const override { return !options().echoes.empty(); }
 
-  void write_text(OrderedJson& json, int index, Part part, const std::string& text) override {
+  void write_text(OrderedJson& json, int index, Part part, const Choice& choice) override {
+    const std::string& text = choice.text;
     const bool has_echo = has_opening() && (part == Part::kWhole || part == Part::kOpening);
     json["text"] =
         has_echo ? options().echoes.at(index / options().choices_per_prompt) + text : text;

@@ -3,11 +3,12 @@
 #include <charconv>
 #include <cmath>
 #include <limits>
-#include <map>
 
 #include <nlohmann/json.hpp>
 
 #include "api/fields.h"
+#include "api/openai_format.h"
+#include "api/openai_messages.h"
 #include "api/openai_reply.h"
 #include "config/config.h"
 
@@ -15,7 +16,6 @@ namespace rung {
 namespace {
 
 constexpr int kMaxInteger = std::numeric_limits<int>::max();
-constexpr std::size_t kMaxMessages = 100'000;
 constexpr std::size_t kMaxPrompts = 2048;
 constexpr int kMaxChoices = 128;
 constexpr int kMaxTopLogprobs = 20;
@@ -24,64 +24,26 @@ constexpr std::size_t kMaxStopBytes = 1024;
 /// OpenAI's default for text completions. A raw prompt has no turn to end.
 constexpr int kDefaultCompletionTokens = 16;
 
-// What cannot be done yet, and would change the answer's meaning if it were ignored.
-
-[[noreturn]] void refuse_feature(const Field& field, std::string_view feature) {
-  field.refuse(ErrorKind::kUnsupported,
-               fmt::format("asks for {}, which this version of rung does not support. Send the "
-                           "request without it.",
-                           feature));
-}
-
-/// Clients send an empty list or string for a feature that they do not use.
-bool is_unused(const Json& value) {
-  return value.is_string() ? value.get_ref<const std::string&>().empty()
-                           : value.is_array() && value.empty();
-}
-
-void refuse_if_used(Fields& fields, std::initializer_list<std::string_view> keys,
-                    std::string_view feature) {
-  for (const std::string_view key : keys) {
-    const std::optional<Field> field = fields.find(key);
-    if (field && !is_unused(field->json())) {
-      refuse_feature(*field, feature);
-    }
-  }
-}
-
-void refuse_missing_features(Fields& fields, IgnoredFields& ignored) {
-  refuse_if_used(fields, {"tools", "functions", "web_search_options"}, "tools");
-  refuse_if_used(fields, {"audio"}, "audio");
-  refuse_if_used(fields, {"moderation"}, "moderation");
-  refuse_if_used(fields, {"suffix"}, "filling in the middle");
-  // The names that llama.cpp and vLLM use.
-  refuse_if_used(fields,
-                 {"grammar", "regex", "json_schema", "guided_json", "guided_regex", "guided_choice",
-                  "guided_grammar", "structured_outputs"},
-                 "constrained output");
-  for (const std::string_view key : {"tool_choice", "function_call"}) {
-    const std::optional<Field> choice = fields.find(key);
-    if (choice && choice->json() != "none" && choice->json() != "auto") {
-      refuse_feature(*choice, "a tool call");
-    }
-  }
-  if (const std::optional<Field> format = fields.find("response_format")) {
-    Fields members(*format);
-    if (members.require("type").as_string() != "text") {
-      refuse_feature(*format, "constrained output");
-    }
-    members.ignore_unread(ignored);
+void refuse_missing_features(Fields& fields) {
+  fields.refuse_if_used({"functions"}, "the retired form of `tools`");
+  fields.refuse_if_used({"web_search_options"}, "web search");
+  fields.refuse_if_used({"audio"}, "audio");
+  fields.refuse_if_used({"moderation"}, "moderation");
+  fields.refuse_if_used({"suffix"}, "filling in the middle");
+  const std::optional<Field> choice = fields.find("function_call");
+  if (choice && choice->json() != "none" && choice->json() != "auto") {
+    choice->refuse_feature("the retired form of `tool_choice`");
   }
   const std::optional<Field> modalities = fields.find("modalities");
-  if (modalities && modalities->json() != Json::array({"text"})) {
-    refuse_feature(*modalities, "output other than text");
+  if (modalities && modalities->json() != OrderedJson::array({"text"})) {
+    modalities->refuse_feature("output other than text");
   }
 }
 
 // Sampling and the other parameters that both routes share.
 
 std::uint64_t read_seed(const Field& field) {
-  const Json& value = field.json();
+  const OrderedJson& value = field.json();
   if (value.is_number_integer()) {
     return value.get<std::uint64_t>();  // a negative one wraps
   }
@@ -98,7 +60,7 @@ std::vector<std::pair<Token, float>> read_logit_bias(const Field& field) {
     field.fail_expecting("an object from token ids to numbers");
   }
   std::vector<std::pair<Token, float>> biases;
-  for (const auto& [key, value] : field.json().get_ref<const Json::object_t&>()) {
+  for (const auto& [key, value] : field.json().get_ref<const OrderedJson::object_t&>()) {
     Token token = 0;
     const auto parsed = std::from_chars(key.data(), key.data() + key.size(), token);
     if (parsed.ec != std::errc() || parsed.ptr != key.data() + key.size() || token < 0) {
@@ -112,17 +74,6 @@ std::vector<std::pair<Token, float>> read_logit_bias(const Field& field) {
   return biases;
 }
 
-/// Of two spellings of one parameter, takes the first. The second is ignored if it disagrees.
-std::optional<Field> find_either(Fields& fields, std::string_view preferred, std::string_view other,
-                                 IgnoredFields& ignored) {
-  std::optional<Field> first = fields.find(preferred);
-  std::optional<Field> second = fields.find(other);
-  if (first && second && first->json() != second->json()) {
-    ignored.add(other);
-  }
-  return first ? first : second;
-}
-
 Sampling read_sampling(Fields& fields, IgnoredFields& ignored) {
   Sampling sampling;
   sampling.temperature = fields.find_number("temperature", 0, 2);
@@ -134,7 +85,7 @@ Sampling read_sampling(Fields& fields, IgnoredFields& ignored) {
   if (const std::optional<int> top_k = fields.find_integer("top_k", -1, kMaxInteger)) {
     sampling.top_k = std::max(*top_k, 0);
   }
-  if (const auto penalty = find_either(fields, "repetition_penalty", "repeat_penalty", ignored)) {
+  if (const auto penalty = fields.find_either("repetition_penalty", "repeat_penalty", ignored)) {
     sampling.repetition_penalty = penalty->as_number(0.01F, 10);
   }
   if (const std::optional<Field> seed = fields.find("seed")) {
@@ -173,14 +124,17 @@ std::vector<std::string> read_stops(const Field& field, IgnoredFields& ignored) 
 /// Fills in the call, and returns what its reply needs to know.
 OpenAiReplyOptions read_shared_fields(Fields& fields, int fewest_tokens, Call& call,
                                       IgnoredFields& ignored) {
-  refuse_missing_features(fields, ignored);
+  refuse_missing_features(fields);
   Request& request = call.request;
   if (const std::optional<Field> model = fields.find("model")) {
     request.model = model->as_string();
   }
   request.sampling = read_sampling(fields, ignored);
+  request.format = read_output_format(fields, ignored);
+  request.tools = read_tools(fields, ignored);
+  request.tool_choice = read_tool_choice(fields, ignored);
   request.choices = fields.find_integer("n", 1, kMaxChoices).value_or(1);
-  if (const auto limit = find_either(fields, "max_completion_tokens", "max_tokens", ignored)) {
+  if (const auto limit = fields.find_either("max_completion_tokens", "max_tokens", ignored)) {
     request.max_tokens = limit->as_integer(fewest_tokens, kMaxInteger);
   }
   if (const std::optional<Field> stop = fields.find("stop")) {
@@ -199,72 +153,6 @@ OpenAiReplyOptions read_shared_fields(Fields& fields, int fewest_tokens, Call& c
 }
 
 // Chat.
-
-Role read_role(const Field& field) {
-  static const std::map<std::string_view, Role> roles = {{"system", Role::kSystem},
-                                                         {"developer", Role::kSystem},
-                                                         {"user", Role::kUser},
-                                                         {"assistant", Role::kAssistant}};
-  const std::string& name = field.as_string();
-  if (name == "tool" || name == "function") {
-    refuse_feature(field, "tools");
-  }
-  const auto found = roles.find(name);
-  if (found == roles.end()) {
-    field.fail_expecting("system, developer, user or assistant");
-  }
-  return found->second;
-}
-
-std::string read_content(const Field& field, IgnoredFields& ignored) {
-  if (field.json().is_string()) {
-    return field.as_string();
-  }
-  if (!field.json().is_array()) {
-    field.fail_expecting("a string or a list of content parts");
-  }
-  std::string content;
-  for (std::size_t index = 0; index < field.json().size(); ++index) {
-    Fields part(field.item(index));
-    const std::string& type = part.require("type").as_string();
-    if (type != "text" && type != "refusal") {
-      refuse_feature(field.item(index), fmt::format("content of type \"{}\"", excerpt(type)));
-    }
-    // Either kind keeps its text under the name of its type.
-    content += index == 0 ? "" : "\n";
-    content += part.require(type).as_string();
-    part.ignore_unread(ignored);
-  }
-  return content;
-}
-
-Message read_message(const Field& field, IgnoredFields& ignored) {
-  Fields fields(field);
-  Message message = {.role = read_role(fields.require("role"))};
-  refuse_if_used(fields, {"tool_calls", "function_call"}, "tools");
-  refuse_if_used(fields, {"audio"}, "audio");
-  refuse_if_used(fields, {"images"}, "images");
-  // Null is empty content. A missing key is more likely a misspelt one.
-  const bool may_be_empty = message.role == Role::kAssistant || field.json().contains("content");
-  if (const auto content = may_be_empty ? fields.find("content") : fields.require("content")) {
-    message.content = read_content(*content, ignored);
-  }
-  fields.ignore_unread(ignored);
-  return message;
-}
-
-std::vector<Message> read_messages(const Field& field, IgnoredFields& ignored) {
-  const std::size_t count = field.count_items(kMaxMessages);
-  if (count == 0) {
-    field.fail_expecting("a list of at least one message");
-  }
-  std::vector<Message> messages;
-  messages.reserve(count);
-  for (std::size_t index = 0; index < count; ++index) {
-    messages.push_back(read_message(field.item(index), ignored));
-  }
-  return messages;
-}
 
 std::optional<int> read_chat_logprobs(Fields& fields) {
   const std::optional<Field> top = fields.find("top_logprobs");
@@ -295,7 +183,7 @@ Prompt read_prompt(const Field& field) {
 }
 
 std::vector<Prompt> read_prompts(const Field& field) {
-  const Json& value = field.json();
+  const OrderedJson& value = field.json();
   std::vector<Prompt> prompts;
   if (!value.is_array() || value.empty() || value.front().is_number()) {
     prompts.push_back(read_prompt(field));
@@ -315,12 +203,12 @@ std::vector<std::string> read_echoes(Fields& fields, const std::vector<Prompt>& 
     return echoes;
   }
   if (has_logprobs) {
-    refuse_feature(*echo, "the `logprobs` of the prompt");
+    echo->refuse_feature("the `logprobs` of the prompt");
   }
   for (const Prompt& prompt : prompts) {
     const auto* text = std::get_if<std::string>(&prompt);
     if (text == nullptr) {
-      refuse_feature(*echo, "the text of a prompt of token ids");
+      echo->refuse_feature("the text of a prompt of token ids");
     }
     echoes.push_back(*text);
   }
@@ -330,12 +218,13 @@ std::vector<std::string> read_echoes(Fields& fields, const std::vector<Prompt>& 
 }  // namespace
 
 Call decode_chat_call(std::string_view body) {
-  const Json json = parse_request_body(body);
+  const OrderedJson json = parse_request_body(body);
   Fields fields(Field(json, ""));
   IgnoredFields ignored;
   Call call;
   OpenAiReplyOptions reply = read_shared_fields(fields, /*fewest_tokens=*/1, call, ignored);
   call.request.prompt = read_messages(fields.require("messages"), ignored);
+  call.request.reasoning = read_reasoning(fields, ignored);
   call.request.top_logprobs = read_chat_logprobs(fields);
   reply.has_logprobs = call.request.top_logprobs.has_value();
 
@@ -346,7 +235,7 @@ Call decode_chat_call(std::string_view body) {
 }
 
 Call decode_completion_call(std::string_view body) {
-  const Json json = parse_request_body(body);
+  const OrderedJson json = parse_request_body(body);
   Fields fields(Field(json, ""));
   IgnoredFields ignored;
   Call call;
@@ -362,7 +251,7 @@ Call decode_completion_call(std::string_view body) {
   call.request.max_tokens = call.request.max_tokens.value_or(kDefaultCompletionTokens);
   const std::optional<Field> best_of = fields.find("best_of");
   if (best_of && best_of->as_integer(1, kMaxInteger) > call.request.choices) {
-    refuse_feature(*best_of, "the best of more answers than `n`");
+    best_of->refuse_feature("the best of more answers than `n`");
   }
   call.request.prompt = std::move(prompts.front());
   prompts.erase(prompts.begin());

@@ -159,16 +159,14 @@ TEST(OpenAiRequest, NamesTheParameterThatIsWrong) {
 
 TEST(OpenAiRequest, RefusesFeaturesThatItWouldOtherwiseDrop) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {R"("tools": [{"type": "function"}])", "tools"},
+      {R"("tools": [{"type": "custom"}])", "tools[0].type"},
       {R"("functions": [{"name": "f"}])", "functions"},
+      {R"("function_call": {"name": "f"})", "function_call"},
       {R"("web_search_options": {})", "web_search_options"},
-      {R"("tool_choice": "required")", "tool_choice"},
-      {R"("response_format": {"type": "json_object"})", "response_format"},
-      {R"("grammar": "root ::= \"a\"")", "grammar"},
+      {R"("structured_outputs": {"structural_tag": "x"})", "structured_outputs.structural_tag"},
       {R"("modalities": ["text", "audio"])", "modalities"},
-      {R"("messages": [{"role": "tool", "content": "4"}])", "messages[0].role"},
-      {R"("messages": [{"role": "assistant", "tool_calls": [{}]}])", "messages[0].tool_calls"},
-      {R"("messages": [{"role": "user", "content": [{"type": "image_url"}]}])",
+      {R"("messages": [{"role": "function", "content": "4"}])", "messages[0].role"},
+      {R"("messages": [{"role": "user", "content": [{"type": "input_audio"}]}])",
        "messages[0].content[0]"},
   };
   for (const auto& [members, parameter] : cases) {
@@ -237,7 +235,8 @@ TEST(OpenAiReply, AnAnswerHasItsTextUsageAndReceipt) {
   EXPECT_EQ(json["choices"], Json::parse(R"([{"index": 0, "finish_reason": "length",
       "logprobs": null, "message": {"role": "assistant", "content": "Hello", "refusal": null}}])"));
   EXPECT_EQ(json["usage"], Json::parse(R"({"prompt_tokens": 7, "completion_tokens": 2,
-      "total_tokens": 9, "prompt_tokens_details": {"cached_tokens": 3}})"));
+      "total_tokens": 9, "prompt_tokens_details": {"cached_tokens": 3},
+      "completion_tokens_details": {"reasoning_tokens": 0}})"));
   EXPECT_EQ(json["rung"], Json::parse(R"({"tier": "local", "proof": "none", "backend": "small",
       "reason": "why", "cached_tokens": 3, "drafted_tokens": 0, "accepted_tokens": 0,
       "redacted": {}, "ignored": [], "cost": 0})"));

@@ -19,8 +19,16 @@ void join_event(Answer& answer, const Event& event) {
     Choice& choice = choice_at(answer, delta->choice);
     choice.text += delta->text;
     choice.logprobs.insert(choice.logprobs.end(), delta->logprobs.begin(), delta->logprobs.end());
+  } else if (const auto* thought = std::get_if<ReasoningDelta>(&event)) {
+    choice_at(answer, thought->choice).reasoning += thought->text;
+  } else if (const auto* started = std::get_if<ToolCallStarted>(&event)) {
+    choice_at(answer, started->choice).tool_calls.push_back({started->id, started->name});
+  } else if (const auto* more = std::get_if<ToolCallDelta>(&event)) {
+    choice_at(answer, more->choice).tool_calls.at(more->index).arguments += more->arguments;
   } else if (const auto* finished = std::get_if<ChoiceFinished>(&event)) {
-    choice_at(answer, finished->choice).reason = finished->reason;
+    Choice& choice = choice_at(answer, finished->choice);
+    choice.reason = finished->reason;
+    choice.stop_string = finished->stop_string;
   } else if (const auto* completed = std::get_if<Completed>(&event)) {
     answer.totals = *completed;
   } else if (const auto* failed = std::get_if<Failed>(&event)) {

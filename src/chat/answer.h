@@ -6,13 +6,17 @@
 #include <vector>
 
 #include "chat/event.h"
+#include "chat/tool.h"
 
 namespace rung {
 
 struct Choice {
   std::string text;
   std::vector<ChosenToken> logprobs;
+  std::string reasoning;
+  std::vector<ToolCall> tool_calls;
   FinishReason reason = FinishReason::kStop;
+  std::string stop_string;
 };
 
 struct Answer {

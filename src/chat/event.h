@@ -34,7 +34,7 @@ struct ChosenToken {
   std::vector<TokenLogprob> alternatives;
 };
 
-enum class FinishReason { kStop, kLength };
+enum class FinishReason { kStop, kLength, kToolCalls };
 
 /// The request passed every check and is queued. A failure before this gets an HTTP status.
 struct Accepted {
@@ -49,15 +49,40 @@ struct TextDelta {
   std::vector<ChosenToken> logprobs;
 };
 
+/// Whole, valid UTF-8 characters. All of a choice's reasoning comes before its text.
+struct ReasoningDelta {
+  int choice = 0;
+  std::string text;
+};
+
+/// Calls come after the text, one after another, and are numbered from zero in each choice.
+struct ToolCallStarted {
+  int choice = 0;
+  int index = 0;
+  std::string id;
+  std::string name;
+};
+
+/// More of the arguments of the call that started last, in whole characters.
+struct ToolCallDelta {
+  int choice = 0;
+  int index = 0;
+  std::string arguments;
+};
+
 struct ChoiceFinished {
   int choice = 0;
   FinishReason reason = FinishReason::kStop;
+  /// The caller's stop string that ended it. Empty if none did.
+  std::string stop_string;
 };
 
 struct Completed {
   int prompt_tokens = 0;
   int completion_tokens = 0;
   Receipt receipt;
+  /// Those of the completion tokens that went into reasoning.
+  int reasoning_tokens = 0;
 };
 
 struct Failed {
@@ -65,6 +90,7 @@ struct Failed {
 };
 
 /// Every request ends with exactly one Completed or Failed, a cancelled one too.
-using Event = std::variant<Accepted, TextDelta, ChoiceFinished, Completed, Failed>;
+using Event = std::variant<Accepted, ReasoningDelta, TextDelta, ToolCallStarted, ToolCallDelta,
+                           ChoiceFinished, Completed, Failed>;
 
 }  // namespace rung

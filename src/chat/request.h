@@ -9,14 +9,28 @@
 #include <vector>
 
 #include "base/token.h"
+#include "chat/tool.h"
 
 namespace rung {
 
 enum class Role { kSystem, kUser, kAssistant, kTool };
 
+struct Image {
+  /// An address, or the picture itself as a `data:` URL.
+  std::string url;
+  /// Where it stands in the message's content, in bytes.
+  std::size_t offset = 0;
+};
+
 struct Message {
   Role role = Role::kUser;
   std::string content;
+  std::vector<Image> images;
+  /// Of the assistant: what it thought before the content, and what it called after.
+  std::string reasoning;
+  std::vector<ToolCall> tool_calls;
+  /// Of a tool: the call that this is the result of. Empty in a dialect that goes by order.
+  std::string tool_call_id;
 };
 
 /// A conversation, raw text that the caller has laid out itself, or token ids.
@@ -35,6 +49,31 @@ struct Sampling {
   std::vector<std::pair<Token, float>> logit_bias;
 };
 
+/// What the answer's text must look like. It binds neither reasoning nor tool calls.
+struct OutputFormat {
+  enum class Kind { kJsonObject, kJsonSchema, kGbnf, kRegex };
+
+  Kind kind = Kind::kJsonObject;
+  /// The schema as JSON, with its keys in the caller's order; or the grammar; or the pattern.
+  std::string source;
+  /// Refuses a keyword that cannot be enforced, where otherwise it is listed in the receipt.
+  bool is_strict = false;
+  /// The request's field, for errors.
+  std::string parameter;
+};
+
+/// What is unset is left to the model.
+struct Reasoning {
+  enum class Effort { kMinimal, kLow, kMedium, kHigh };
+
+  std::optional<bool> is_on;
+  std::optional<Effort> effort;
+  /// The most tokens of reasoning. It comes before `effort`.
+  std::optional<int> budget;
+  /// The request's fields that ask for reasoning, for the receipt of a model that has none.
+  std::vector<std::string> parameters;
+};
+
 struct Request {
   std::string model;
   Prompt prompt;
@@ -45,6 +84,10 @@ struct Request {
   int choices = 1;
   /// Set to get each token's log probability, with this many of the likeliest alternatives.
   std::optional<int> top_logprobs;
+  std::optional<OutputFormat> format;
+  std::vector<Tool> tools;
+  ToolChoice tool_choice;
+  Reasoning reasoning;
   /// Parameters that were accepted and will not be acted on. They end up in the receipt.
   std::vector<std::string> ignored;
 };

@@ -1,10 +1,13 @@
 #include "cli/conversation.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <condition_variable>
 #include <cstdio>
+#include <cstdlib>
 #include <limits>
 #include <memory>
 #include <mutex>
@@ -49,6 +52,50 @@ void print(std::string_view text) {
   }
 }
 
+/// Reasoning goes to standard error, so that a pipe gets only the answer. A terminal shows it dim.
+class ReasoningPrinter {
+ public:
+  void print(const std::string& text) {
+    std::fputs(is_dim_ ? fmt::format("\x1b[2m{}\x1b[22m", text).c_str() : text.c_str(), stderr);
+    is_open_ = true;
+  }
+
+  void end() {
+    if (std::exchange(is_open_, false)) {
+      std::fputs("\n\n", stderr);
+    }
+  }
+
+ private:
+  bool is_dim_ = isatty(STDERR_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr;
+  bool is_open_ = false;
+};
+
+void show(const Event& event, ReasoningPrinter& reasoning) {
+  if (const auto* thought = std::get_if<ReasoningDelta>(&event)) {
+    reasoning.print(thought->text);
+    return;
+  }
+  reasoning.end();
+  if (const auto* delta = std::get_if<TextDelta>(&event)) {
+    print(delta->text);
+  }
+}
+
+Reasoning reasoning_of(const ConversationFlags& flags) {
+  Reasoning reasoning = {.budget = flags.reasoning_budget};
+  if (flags.reasoning != "auto") {
+    reasoning.is_on = flags.reasoning == "on";
+  }
+  if (flags.reasoning == "on") {
+    reasoning.parameters.emplace_back("--reasoning");
+  }
+  if (flags.reasoning_budget > 0) {
+    reasoning.parameters.emplace_back("--reasoning-budget");
+  }
+  return reasoning;
+}
+
 Answer wait_for_answer(Backend& backend, Request request, bool is_streamed,
                        const std::atomic<bool>* interrupt) {
   // Shared, because the backend still holds the sink if printing throws.
@@ -59,12 +106,13 @@ Answer wait_for_answer(Backend& backend, Request request, bool is_streamed,
       stop.get_token());
 
   Answer answer = {.choices = {Choice()}};
+  ReasoningPrinter reasoning;
   for (bool has_ended = false; !has_ended;) {
     for (const Event& event : queue->take(kInterruptInterval)) {
       join_event(answer, event);
       has_ended = is_last_event(event);
-      if (const auto* delta = std::get_if<TextDelta>(&event); delta != nullptr && is_streamed) {
-        print(delta->text);
+      if (is_streamed) {
+        show(event, reasoning);
       }
     }
     if (interrupt != nullptr && *interrupt) {
@@ -91,6 +139,10 @@ void add_conversation_flags(Command& command, ConversationFlags& flags) {
                   "The longest answer (default: until the window is full)");
   command.integer("--seed", flags.seed, {0, kMaxInteger},
                   "The same seed gives the same answer (default: random)");
+  command.choice("--reasoning", flags.reasoning, {"auto", "on", "off"},
+                 "Whether a model that can reason does so before it answers");
+  command.integer("--reasoning-budget", flags.reasoning_budget, {0, kMaxInteger},
+                  "The most tokens of reasoning (default: no limit)");
 }
 
 std::string clean_text(std::string_view text, std::string_view source) {
@@ -148,7 +200,8 @@ Answer Conversation::reply_to(std::string text, bool is_streamed,
       wait_for_answer(backend_,
                       {.prompt = messages,
                        .sampling = {.temperature = flags_.temperature, .seed = flags_.seed},
-                       .max_tokens = flags_.max_tokens},
+                       .max_tokens = flags_.max_tokens,
+                       .reasoning = reasoning_of(flags_)},
                       is_streamed, interrupt);
   if (answer.error && answer.error->kind() != ErrorKind::kCancelled) {
     throw Error(*answer.error);
@@ -158,11 +211,15 @@ Answer Conversation::reply_to(std::string text, bool is_streamed,
     log_debug("{} prompt tokens, {} of them cached, and {} generated", answer.totals.prompt_tokens,
               answer.totals.receipt.cached_tokens, answer.totals.completion_tokens);
     warn_if_cut(answer);
+    for (const std::string& flag : answer.totals.receipt.ignored) {
+      log_warning("{} has no effect, because the model does not reason here", flag);
+    }
   }
   // A question that was interrupted before its first word counts as never asked.
-  const std::string& reply = answer.choices.front().text;
-  if (!answer.error || !reply.empty()) {
-    messages.push_back({.role = Role::kAssistant, .content = reply});
+  const Choice& reply = answer.choices.front();
+  if (!answer.error || !reply.text.empty()) {
+    messages.push_back(
+        {.role = Role::kAssistant, .content = reply.text, .reasoning = reply.reasoning});
     messages_ = std::move(messages);
   }
   return answer;

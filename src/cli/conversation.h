@@ -22,6 +22,8 @@ struct ConversationFlags {
   std::optional<float> temperature;
   std::optional<int> max_tokens;
   std::optional<int> seed;
+  std::string reasoning = "auto";
+  std::optional<int> reasoning_budget;
 };
 
 void add_conversation_flags(Command& command, ConversationFlags& flags);
@@ -36,8 +38,8 @@ class Conversation {
   explicit Conversation(const ConversationFlags& flags);
 
   /// Adds the user's turn and the model's. If `is_streamed`, the text goes to standard output as it
-  /// comes. Setting `*interrupt` ends the answer where it is. After a failure, which is thrown, the
-  /// conversation is as it was.
+  /// comes, and any reasoning to standard error. Setting `*interrupt` ends the answer where it is.
+  /// After a failure, which is thrown, the conversation is as it was.
   Answer reply_to(std::string text, bool is_streamed, const std::atomic<bool>* interrupt = nullptr);
 
   /// Forgets everything but the system message.

@@ -1,1 +1,1 @@
-rung_folder(local USES chat engine hub model text weights)
+rung_folder(local USES chat engine grammar hub model text weights)

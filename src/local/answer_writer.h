@@ -2,11 +2,15 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "chat/backend.h"
 #include "engine/job.h"
+#include "local/answer_reader.h"
+#include "local/call_parser.h"
 #include "local/text_stream.h"
 #include "text/tokenizer.h"
 
@@ -18,6 +22,7 @@ struct AnswerOptions {
   std::vector<std::string> stops;
   /// A space that opens the first token is the tokenizer's prefix, and not the model's text.
   bool drops_leading_space = false;
+  std::shared_ptr<const AnswerLayout> layout = std::make_shared<AnswerLayout>();
   Receipt receipt;
 };
 
@@ -37,26 +42,40 @@ class AnswerWriter : public JobListener {
   void answer_with_nothing();
 
  private:
-  /// Logprobs travel with their token's text, so those of a stop string are never sent.
+  /// Logprobs travel with their token's text. So those of a stop string are never sent, nor are
+  /// those of reasoning and calls.
   struct HeldLogprobs {
-    std::size_t text_offset = 0;
+    std::size_t offset = 0;
     ChosenToken token;
   };
 
   struct ChoiceState {
+    AnswerReader reader;
     TextStream text;
-    std::vector<HeldLogprobs> held_logprobs;
+    TextStream reasoning;
+    TextStream arguments;
+    std::optional<CallParser> parser;
+    int calls = 0;
+    std::vector<HeldLogprobs> unread_logprobs;  // by offset in the reader's input
+    std::vector<HeldLogprobs> held_logprobs;    // by offset in the text
     bool has_tokens = false;
   };
 
-  std::string push_token(ChoiceState& choice, const SampledToken& sampled) const;
-  void send(int choice, std::string text, bool with_all_logprobs);
+  std::vector<AnswerPiece> read_token(ChoiceState& choice, const SampledToken& sampled) const;
+  void write(int choice, const AnswerPiece& piece, std::string& text);
+  static void hold_logprobs(ChoiceState& state, const AnswerPiece& piece);
+  void write_calls(int choice, std::string_view bytes);
+  void finish(int choice, std::string text, bool ends_turn);
+  void send_text(int choice, std::string text, bool with_all_logprobs);
+  void send_reasoning(int choice, std::string text);
+  void send_arguments(int choice, std::string arguments);
 
   const Tokenizer& tokenizer_;
   AnswerOptions options_;
   EventSink sink_;
   std::vector<ChoiceState> choices_;
   int completion_tokens_ = 0;
+  int reasoning_tokens_ = 0;
 };
 
 }  // namespace rung

@@ -1,38 +1,65 @@
 // Lays out a conversation with a model's template, without losing a message that it cannot take.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "chat/request.h"
+#include "local/answer_layout.h"
 #include "text/chat_template.h"
 #include "text/marked_text.h"
 
 namespace rung {
 
+struct ChatOptions {
+  std::span<const Tool> tools;
+  std::optional<bool> wants_reasoning;
+};
+
+struct RenderedChat {
+  MarkedText prompt;
+  AnswerHabits habits;
+};
+
 /// Many templates take one system message at most, and reject or silently drop the others. This
 /// tries the template once to learn which it keeps. Where it must, it then joins the opening system
 /// messages into one, and turns the others into the user's text at the place where they stand.
+///
+/// It learns in the same way whether the template shows tools, and in which form it writes calls.
+/// Where that is no form that can be parsed, the template is told nothing of tools, and they go
+/// into the messages as text.
 class ChatFormat {
  public:
   /// Throws kBadFile if `source` does not parse.
   ChatFormat(std::string_view source, std::string bos_token, std::string eos_token);
 
   /// Ends with the opening of the assistant's turn. Throws kInvalidRequest if the template refuses.
-  MarkedText render(const std::vector<Message>& messages) const;
+  RenderedChat render(const std::vector<Message>& messages, const ChatOptions& options = {}) const;
 
  private:
-  MarkedText render_as_given(std::vector<Message> messages) const;
+  /// With no `tool_role`, results become the user's text.
+  MarkedText render_adapted(std::span<const Message> messages, const ChatOptions& options,
+                            std::string_view tool_role = {}) const;
+  MarkedText render_as_given(const std::vector<Message>& messages, const ChatOptions& options,
+                             std::string_view tool_role) const;
+  std::optional<MarkedText> render_own_tools(std::vector<Message> messages,
+                                             const ChatOptions& options) const;
   bool keeps(const std::vector<Role>& roles, bool must_be_in_order) const;
-  std::vector<Message> adapt(std::span<const Message> messages) const;
+  std::string try_calls(int calls) const;
+  void learn_tools();
+  std::vector<Message> adapt(std::span<const Message> messages, bool keeps_results) const;
 
   ChatTemplate template_;
+  const ReasoningMarkers* reasoning_;
   bool keeps_opening_system_;
   bool keeps_system_without_user_;
   bool keeps_later_system_;
-  bool keeps_tool_results_;
+  const CallForm* own_form_ = nullptr;
+  bool keeps_calls_ = false;
+  bool keeps_parallel_calls_ = false;
 };
 
 }  // namespace rung

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/utf8.h"
+#include "local/answer_planner.h"
 #include "local/answer_writer.h"
 #include "local/prompt_encoder.h"
 #include "local/sampling.h"
@@ -44,6 +45,14 @@ void check_limits(const Request& request) {
   }
 }
 
+/// A model that is shown tools which it may not call would write its call as text.
+ChatOptions chat_options_of(const Request& request) {
+  const bool may_call = request.tool_choice.mode != ToolChoice::Mode::kNone;
+  const Reasoning& reasoning = request.reasoning;
+  return {.tools = may_call ? request.tools : std::span<const Tool>(),
+          .wants_reasoning = reasoning.budget == 0 ? false : reasoning.is_on};
+}
+
 }  // namespace
 
 struct JobMaker::Parts {
@@ -51,11 +60,13 @@ struct JobMaker::Parts {
       : options(std::move(maker_options)),
         tokenizer(model_tokenizer),
         prompts(metadata, tokenizer, options.vocabulary_size, options.context),
+        answers(tokenizer, options.vocabulary_size),
         sampling_defaults(read_sampling_defaults(metadata)) {}
 
   JobMakerOptions options;
   const Tokenizer& tokenizer;
   PromptEncoder prompts;
+  AnswerPlanner answers;
   SamplerOptions sampling_defaults;
 };
 
@@ -69,20 +80,25 @@ std::optional<Job> JobMaker::make(Request request, const EventSink& sink,
   const JobMakerOptions& options = parts_->options;
   const Tokenizer& tokenizer = parts_->tokenizer;
   check_limits(request);
+  check_tools(request);
   SamplerOptions sampling =
       resolve_sampling(request.sampling, parts_->sampling_defaults, options.vocabulary_size);
-  std::vector<Token> prompt = parts_->prompts.encode(request.prompt);
+  auto [prompt, habits] = parts_->prompts.encode(request.prompt, chat_options_of(request));
+  AnswerPlan plan = parts_->answers.plan(request, habits);
   const auto prompt_tokens = static_cast<int>(prompt.size());
-  const bool is_chat = std::holds_alternative<std::vector<Message>>(request.prompt);
+  // To a grammar, a space that opens the answer is text like any other.
+  const bool drops_leading_space = std::holds_alternative<std::vector<Message>>(request.prompt) &&
+                                   tokenizer.adds_space_prefix() && !plan.layout->is_bound;
   auto writer = std::make_shared<AnswerWriter>(
       tokenizer,
       AnswerOptions{.choices = request.choices,
                     .prompt_tokens = prompt_tokens,
-                    .stops = std::move(request.stop),
-                    .drops_leading_space = is_chat && tokenizer.adds_space_prefix(),
+                    .stops = std::move(plan.stops),
+                    .drops_leading_space = drops_leading_space,
+                    .layout = std::move(plan.layout),
                     .receipt = {.backend = options.backend,
                                 .reason = "the request named this model",
-                                .ignored = std::move(request.ignored)}},
+                                .ignored = std::move(plan.ignored)}},
       sink);
   if (request.max_tokens == 0) {
     writer->answer_with_nothing();
@@ -94,6 +110,7 @@ std::optional<Job> JobMaker::make(Request request, const EventSink& sink,
              .max_tokens = std::min(request.max_tokens.value_or(room), room),
              .choices = request.choices,
              .top_logprobs = request.top_logprobs,
+             .make_constraint = std::move(plan.make_constraint),
              .stop = std::move(stop),
              .listener = std::move(writer)};
 }

@@ -39,7 +39,7 @@ struct Text {
       : metadata(GgufFile(path_of(family)).metadata()), tokenizer(metadata) {}
 
   Tokens encode(const Prompt& prompt, int context = 4096) const {
-    return PromptEncoder(metadata, tokenizer, kVocabulary, context).encode(prompt);
+    return PromptEncoder(metadata, tokenizer, kVocabulary, context).encode(prompt).tokens;
   }
 
   Token token_for(std::string_view bytes) const {
@@ -68,7 +68,7 @@ Error error_from(const Action& action) {
 // Templates
 
 std::string render(std::string_view source, const Messages& messages) {
-  return ChatFormat(source, "", "").render(messages).text;
+  return ChatFormat(source, "", "").render(messages).prompt.text;
 }
 
 const Messages kManySystems = {{kSystem, "A"}, {kSystem, "B"}, {kUser, "q"},  {kAssistant, "a"},
@@ -95,7 +95,8 @@ TEST(ChatFormat, KeepsRolesAlternatingForATemplateWithNoSystemRole) {
       "{% for m in messages %}{% if m.role != ['user', 'assistant'][loop.index0 % 2] %}"
       "{{ raise_exception('Roles must alternate') }}{% endif %}[{{ m.content }}]{% endfor %}";
   EXPECT_EQ(render(source, kManySystems), "[A\n\nB\n\nq][a][C\n\nr\n\nD]");
-  EXPECT_EQ(render(source, {{kUser, "q"}, {kAssistant, "a"}, {kTool, "t"}}), "[q][a][t]");
+  EXPECT_THAT(render(source, {{kUser, "q"}, {kAssistant, "a"}, {kTool, "t"}}),
+              testing::StartsWith("[q][a][<tool_response>\nt\n"));
   const Error refusal = error_from([&] { render(source, {{kAssistant, "a"}}); });
   EXPECT_EQ(refusal.kind(), ErrorKind::kInvalidRequest);
   EXPECT_THAT(refusal.what(), HasSubstr("Roles must alternate"));

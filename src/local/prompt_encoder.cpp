@@ -49,11 +49,18 @@ PromptEncoder::PromptEncoder(const Metadata& metadata, const Tokenizer& tokenize
   }
 }
 
-std::vector<Token> PromptEncoder::encode(const Prompt& prompt) const {
-  const char* parameter =
-      std::holds_alternative<std::vector<Message>>(prompt) ? "messages" : "prompt";
-  std::vector<Token> tokens =
-      std::visit([this](const auto& kind) { return encode_kind(kind); }, prompt);
+EncodedPrompt PromptEncoder::encode(const Prompt& prompt, const ChatOptions& options) const {
+  EncodedPrompt encoded;
+  const auto* messages = std::get_if<std::vector<Message>>(&prompt);
+  if (messages != nullptr) {
+    encoded = encode_chat(*messages, options);
+  } else if (const auto* text = std::get_if<std::string>(&prompt)) {
+    encoded.tokens = encode_text(*text);
+  } else {
+    encoded.tokens = std::get<std::vector<Token>>(prompt);
+  }
+  const char* parameter = messages != nullptr ? "messages" : "prompt";
+  const std::vector<Token>& tokens = encoded.tokens;
   if (tokens.empty()) {
     throw Error(ErrorKind::kInvalidRequest, "the prompt is empty", parameter);
   }
@@ -69,10 +76,11 @@ std::vector<Token> PromptEncoder::encode(const Prompt& prompt) const {
                   parameter);
     }
   }
-  return tokens;
+  return encoded;
 }
 
-std::vector<Token> PromptEncoder::encode_kind(const std::vector<Message>& messages) const {
+EncodedPrompt PromptEncoder::encode_chat(const std::vector<Message>& messages,
+                                         const ChatOptions& options) const {
   if (!chat_format_) {
     throw Error(
         ErrorKind::kInvalidRequest,
@@ -87,23 +95,31 @@ std::vector<Token> PromptEncoder::encode_kind(const std::vector<Message>& messag
   std::vector<std::string_view> texts;
   texts.reserve(messages.size());
   for (const Message& message : messages) {
+    if (!message.images.empty()) {
+      throw Error(ErrorKind::kUnsupported,
+                  "the messages have an image, and a model that runs in rung reads only text",
+                  "messages");
+    }
     texts.emplace_back(message.content);
+    for (const ToolCall& call : message.tool_calls) {
+      texts.emplace_back(call.arguments);
+    }
+  }
+  for (const Tool& tool : options.tools) {
+    texts.emplace_back(tool.description);
   }
   refuse_if_far_too_long(texts, "messages");
-  return with_bos(tokenizer_.encode(chat_format_->render(messages)));
+  const RenderedChat rendered = chat_format_->render(messages, options);
+  return {with_bos(tokenizer_.encode(rendered.prompt)), rendered.habits};
 }
 
-std::vector<Token> PromptEncoder::encode_kind(const std::string& text) const {
+std::vector<Token> PromptEncoder::encode_text(const std::string& text) const {
   refuse_if_far_too_long({text}, "prompt");
   std::vector<Token> tokens = with_bos(tokenizer_.encode(text));
   // An empty prompt asks for the start of a new document.
   if (tokens.empty() && tokenizer_.bos()) {
     tokens.push_back(*tokenizer_.bos());
   }
-  return tokens;
-}
-
-std::vector<Token> PromptEncoder::encode_kind(const std::vector<Token>& tokens) const {
   return tokens;
 }
 

@@ -13,6 +13,11 @@
 
 namespace rung {
 
+struct EncodedPrompt {
+  std::vector<Token> tokens;
+  AnswerHabits habits;
+};
+
 /// Safe to use from several threads at once.
 class PromptEncoder {
  public:
@@ -22,12 +27,11 @@ class PromptEncoder {
                 int context);
 
   /// At least one token, with room for at least one more. Throws kInvalidRequest or kContextLength.
-  std::vector<Token> encode(const Prompt& prompt) const;
+  EncodedPrompt encode(const Prompt& prompt, const ChatOptions& options = {}) const;
 
  private:
-  std::vector<Token> encode_kind(const std::vector<Message>& messages) const;
-  std::vector<Token> encode_kind(const std::string& text) const;
-  std::vector<Token> encode_kind(const std::vector<Token>& tokens) const;
+  EncodedPrompt encode_chat(const std::vector<Message>& messages, const ChatOptions& options) const;
+  std::vector<Token> encode_text(const std::string& text) const;
   std::vector<Token> with_bos(std::vector<Token> tokens) const;
   void refuse_if_far_too_long(const std::vector<std::string_view>& texts,
                               const std::string& parameter) const;

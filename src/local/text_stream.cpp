@@ -11,7 +11,7 @@ std::string TextStream::push(std::string_view bytes) {
   const std::size_t decidable = unfinished_.size() - unfinished_utf8_suffix(unfinished_);
   hold(std::string_view(unfinished_).substr(0, decidable));
   unfinished_.erase(0, decidable);
-  if (has_stopped_) {
+  if (has_stopped()) {
     return release(held_.size());
   }
 
@@ -31,19 +31,17 @@ std::string TextStream::finish() {
 }
 
 void TextStream::hold(std::string_view bytes) {
-  while (!bytes.empty() && !has_stopped_) {
+  while (!bytes.empty() && !has_stopped()) {
     const Utf8Character character = decode_utf8(bytes);
     bytes.remove_prefix(character.length);
     append_utf8(held_, character.code_point);
 
-    std::size_t matched = 0;
     for (const std::string& stop : stops_) {
-      if (held_.ends_with(stop)) {
-        matched = std::max(matched, stop.size());
+      if (held_.ends_with(stop) && stop.size() > stop_string_.size()) {
+        stop_string_ = stop;
       }
     }
-    held_.resize(held_.size() - matched);
-    has_stopped_ = matched > 0;
+    held_.resize(held_.size() - stop_string_.size());
   }
 }
 

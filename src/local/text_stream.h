@@ -15,6 +15,7 @@ class TextStream {
  public:
   /// `stops` are valid UTF-8, not empty, and must outlive the stream.
   explicit TextStream(std::span<const std::string> stops) : stops_(stops) {}
+  TextStream() = default;
 
   /// Returns the text that can be sent now.
   std::string push(std::string_view bytes);
@@ -22,7 +23,8 @@ class TextStream {
   /// No more bytes will come. Returns what was held back.
   std::string finish();
 
-  bool has_stopped() const { return has_stopped_; }
+  bool has_stopped() const { return !stop_string_.empty(); }
+  std::string_view stop_string() const { return stop_string_; }
 
   /// The length of all the text so far, sent or held back.
   std::size_t decoded_bytes() const { return sent_bytes_ + held_.size(); }
@@ -36,7 +38,7 @@ class TextStream {
   std::string unfinished_;  // the start of a character
   std::string held_;        // whole characters that may be the start of a stop string
   std::size_t sent_bytes_ = 0;
-  bool has_stopped_ = false;
+  std::string_view stop_string_;
 };
 
 }  // namespace rung

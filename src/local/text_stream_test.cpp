@@ -12,7 +12,7 @@ namespace rung {
 namespace {
 
 TEST(TextStream, HoldsBackHalfACharacterUntilItIsWhole) {
-  TextStream stream({});
+  TextStream stream;
   EXPECT_EQ(stream.push("a\xF0\x9F"), "a");
   EXPECT_EQ(stream.push("\x98"), "");
   EXPECT_EQ(stream.push("\x80!"), "😀!");
@@ -20,7 +20,7 @@ TEST(TextStream, HoldsBackHalfACharacterUntilItIsWhole) {
 
 TEST(TextStream, ReplacesBadBytesAsPythonDoes) {
   // b"\x80a\xe2\x82b\xed\xa0\x80\xf0\x9f".decode(errors="replace")
-  TextStream stream({});
+  TextStream stream;
   EXPECT_EQ(stream.push("\x80"
                         "a\xE2\x82"
                         "b\xED\xA0\x80\xF0\x9F"),

@@ -57,7 +57,8 @@ Routes::Routes(const Config& config, Router& router)
     : router_(router),
       access_(config, is_loopback_host(config.host)),
       start_time_(std::time(nullptr)),
-      small_bodies_(std::make_shared<WorkQueue>(2)),
+      // A worker may wait seconds for a grammar to compile, so there are some to spare.
+      small_bodies_(std::make_shared<WorkQueue>(8)),
       large_bodies_(std::make_shared<WorkQueue>(1)) {}
 
 Routes::~Routes() {

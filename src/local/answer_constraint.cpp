@@ -1,0 +1,200 @@
+#include "local/answer_constraint.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace rung {
+namespace {
+
+/// Beside the triggers and the markers of reasoning.
+constexpr std::string_view kMarkersInsideCalls[] = {"</tool_call>", "[ARGS]", "[CALL_ID]"};
+
+bool is_marker(std::string_view spelling) {
+  const auto is_trigger = [spelling](const CallForm& form) {
+    return std::ranges::count(form.triggers, spelling) > 0;
+  };
+  const auto is_of_reasoning = [spelling](const ReasoningMarkers& markers) {
+    return spelling == markers.open || spelling == markers.close;
+  };
+  return std::ranges::count(kMarkersInsideCalls, spelling) > 0 ||
+         std::ranges::any_of(all_call_forms(), is_trigger) ||
+         std::ranges::any_of(all_reasoning_markers(), is_of_reasoning);
+}
+
+void allow(TokenMask mask, Token token) {
+  mask[token / 32] |= 1U << (token % 32);
+}
+
+/// Returns whether there is anything to forbid.
+bool allow_all_but(TokenMask mask, const std::vector<Token>& forbidden) {
+  if (forbidden.empty()) {
+    return false;
+  }
+  std::ranges::fill(mask, ~0U);
+  for (const Token token : forbidden) {
+    mask[token / 32] &= ~(1U << (token % 32));
+  }
+  return true;
+}
+
+}  // namespace
+
+GrammarVocabulary make_grammar_vocabulary(const Tokenizer& tokenizer, int vocabulary_size) {
+  std::vector<std::string> spellings(vocabulary_size);
+  for (Token token = 0; token < tokenizer.size(); ++token) {
+    if (!tokenizer.is_control(token) || is_marker(tokenizer.bytes_of(token))) {
+      spellings[token] = tokenizer.bytes_of(token);
+    }
+  }
+  return {spellings, tokenizer.end_tokens()};
+}
+
+AnswerConstraint::AnswerConstraint(const Tokenizer& tokenizer, GrammarVocabulary vocabulary,
+                                   std::shared_ptr<const AnswerLayout> layout,
+                                   const std::optional<Grammar>& grammar)
+    : tokenizer_(tokenizer),
+      vocabulary_(std::move(vocabulary)),
+      layout_(std::move(layout)),
+      reader_(*layout_),
+      matcher_(grammar) {}
+
+bool AnswerConstraint::fill_mask(TokenMask mask) {
+  if (reader_.phase() == Phase::kReasoning) {
+    return fill_for_reasoning(mask);
+  }
+  if (!layout_->is_bound && reader_.phase() != Phase::kCalls) {
+    return fill_for_free_text(mask);
+  }
+  fill_for_bound_text(mask);
+  return true;
+}
+
+bool AnswerConstraint::fill_for_reasoning(TokenMask mask) {
+  const std::string_view close = layout_->habits.reasoning->close;
+  if (layout_->reasoning_budget && reader_.reasoning_tokens() >= *layout_->reasoning_budget) {
+    std::ranges::fill(mask, 0);
+    const auto tokens = spell_starts(close.substr(count_started(reader_.held(), close)));
+    if (!tokens.empty()) {
+      allow(mask, tokens.front());
+    }
+    return true;
+  }
+  if (!layout_->is_bound) {
+    return false;
+  }
+  // An answer that ended here would claim to be whole without ever having met its grammar.
+  std::vector<Token> forbidden = tokenizer_.end_tokens();
+  find_overshoots(close, is_line_feeds, forbidden);
+  return allow_all_but(mask, forbidden);
+}
+
+bool AnswerConstraint::fill_for_free_text(TokenMask mask) {
+  if (!reader_.is_open_to_calls()) {
+    return false;
+  }
+  std::vector<Token> forbidden;
+  for (const std::string& trigger : layout_->triggers) {
+    const auto fits_grammar = [&](std::string_view rest) {
+      return matcher_->allows(trigger + std::string(rest));
+    };
+    find_overshoots(trigger, fits_grammar, forbidden);
+  }
+  return allow_all_but(mask, forbidden);
+}
+
+void AnswerConstraint::fill_for_bound_text(TokenMask mask) {
+  if (is_opening_reasoning_) {
+    std::ranges::fill(mask, 0);
+  } else {
+    matcher_->fill_mask(mask);
+  }
+  if (reader_.phase() == Phase::kOpening && layout_->reasoning_budget != 0) {
+    allow_opening(mask);
+  } else if (reader_.phase() == Phase::kGap) {
+    for (const Token token : spell_starts("\n\n")) {
+      allow(mask, token);
+    }
+  }
+}
+
+void AnswerConstraint::allow_opening(TokenMask mask) const {
+  const std::string_view open = layout_->habits.reasoning->open;
+  const std::string_view rest = open.substr(without_leading_blanks(reader_.held()).size());
+  for (const auto& finishing : vocabulary_.tokens_starting_with(rest)) {
+    allow(mask, finishing.first);
+  }
+  // A model that has a token for the whole marker means something else by a lone `<`.
+  if (vocabulary_.tokens_starting_with(open).empty()) {
+    for (const Token token : spell_starts(rest)) {
+      allow(mask, token);
+    }
+  }
+}
+
+std::vector<Token> AnswerConstraint::spell_starts(std::string_view text) const {
+  std::vector<Token> tokens;
+  for (; !text.empty(); text.remove_suffix(1)) {
+    for (const auto& [token, spelling] : vocabulary_.tokens_starting_with(text)) {
+      if (spelling != text) {
+        break;
+      }
+      tokens.push_back(token);
+    }
+  }
+  return tokens;
+}
+
+template <typename MayFollow>
+void AnswerConstraint::find_overshoots(std::string_view marker, const MayFollow& may_follow,
+                                       std::vector<Token>& found) const {
+  const std::string_view rest = marker.substr(count_started(reader_.held(), marker));
+  for (const auto& [token, spelling] : vocabulary_.tokens_starting_with(rest)) {
+    if (!may_follow(std::string_view(spelling).substr(rest.size()))) {
+      found.push_back(token);
+    }
+  }
+}
+
+void AnswerConstraint::accept(Token token) {
+  if (std::ranges::count(tokenizer_.end_tokens(), token) > 0) {
+    return;
+  }
+  const std::string_view bytes = tokenizer_.bytes_of(token);
+  const Phase before = reader_.phase();
+  const std::vector<AnswerPiece> pieces = reader_.push(bytes);
+  const Phase after = reader_.phase();
+
+  bool fits = true;
+  if (!layout_->is_bound) {
+    fits = after != Phase::kCalls || pieces.empty() || matcher_->accept(pieces.back().bytes);
+  } else if (before == Phase::kOpening && after == Phase::kOpening) {
+    is_opening_reasoning_ = is_opening_reasoning_ || !matcher_->accept(bytes);
+  } else if (before == Phase::kOpening && after == Phase::kReasoning) {
+    is_opening_reasoning_ = false;
+    matcher_->restart();
+  } else if (before != Phase::kReasoning && !(before == Phase::kGap && is_line_feeds(bytes))) {
+    fits = matcher_->accept(bytes);
+  }
+  if (!fits) {
+    fail(ErrorKind::kUnsupported, "this model's token {} crosses into a grammar that rules it out",
+         token);
+  }
+}
+
+std::vector<Token> AnswerConstraint::forced_tokens() {
+  const Phase phase = reader_.phase();
+  if (phase != Phase::kCalls && !(phase == Phase::kText && layout_->is_bound)) {
+    return {};
+  }
+  const std::string text = matcher_->forced_text();
+  if (text.empty() || !tokenizer_.adds_space_prefix()) {
+    return text.empty() ? std::vector<Token>() : tokenizer_.encode(text);
+  }
+  // The text goes on from what came before, so something else must take the prefix.
+  std::vector<Token> tokens = tokenizer_.encode("\n" + text);
+  const auto lead = static_cast<std::ptrdiff_t>(tokenizer_.encode("\n").size());
+  tokens.erase(tokens.begin(), tokens.begin() + std::min(lead, std::ssize(tokens)));
+  return tokens;
+}
+
+}  // namespace rung

@@ -1,0 +1,36 @@
+// Stands in for the engine and the weights, so that a test chooses what the model says.
+#pragma once
+
+#include <optional>
+#include <random>
+#include <string>
+#include <string_view>
+
+#include "chat/answer.h"
+#include "local/job_maker.h"
+
+namespace rung {
+
+/// It has the tokenizer of a tiny model, with a few tokens added that run past a marker's end.
+class ScriptedModel {
+ public:
+  explicit ScriptedModel(const std::string& chat_template);
+
+  std::string prompt_of(Request request) const;
+
+  /// The answer of a model that writes `text` and ends its turn. It is nothing if a mask forbids a
+  /// token of that.
+  std::optional<Answer> say(Request request, std::string_view text) const;
+
+  /// The answer of a model that writes `start` and then draws tokens at random from its masks.
+  Answer ramble(Request request, std::string_view start, std::mt19937& random) const;
+
+ private:
+  std::optional<Answer> run(Request request, std::string_view text, std::mt19937* random) const;
+
+  Metadata metadata_;
+  Tokenizer tokenizer_;
+  JobMaker jobs_;
+};
+
+}  // namespace rung

@@ -1,0 +1,291 @@
+#include <cstdlib>
+#include <fstream>
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <nlohmann/json.hpp>
+
+#include "base/json.h"
+#include "local/testing/scripted_model.h"
+
+namespace rung {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+using Messages = std::vector<Message>;
+using enum Role;
+using Mode = ToolChoice::Mode;
+
+const Tool kWeather = {.name = "get_weather",
+                       .description = "The weather now",
+                       .parameters = R"({"type": "object", "required": ["city"], "properties": {
+    "city": {"type": "string"}, "days": {"type": "integer", "minimum": 1, "maximum": 9},
+    "zip": {"type": ["string", "boolean"], "maxLength": 5},
+    "fields": {"type": "array", "items": {"type": "string"}}}})"};
+const Tool kTime = {.name = "get_time", .description = "The time now"};
+const std::string kArguments =
+    R"({"city": "Zürich \"}\\\nOst", "days": 2, "zip": "8001", "fields": ["</parameter>"]})";
+
+/// `head` comes first, and `call` is written for each call, as `c`.
+std::string make_template(const std::string& head, const std::string& call) {
+  return head +
+         "{{ tools | tojson if tools }}{% for m in messages %}[{{ m.role }}]{{ m.content }}"
+         "{% for t in m.tool_calls or [] %}{% set c = t.function %}" +
+         call + "{% endfor %}{% endfor %}[assistant]";
+}
+
+struct Form {
+  std::string name;
+  std::string chat_template;
+  std::string trigger;
+  /// Calls of kWeather with kArguments and of kTime, as the model family's own documents show them.
+  std::string two_calls;
+};
+
+void PrintTo(const Form& form, std::ostream* stream) {
+  *stream << form.name;
+}
+
+const std::string kJsonCall =
+    R"({"name": "{{ c.name }}", "arguments": {{ c.arguments | tojson }}})";
+const std::string kWeatherCall = R"({"name": "get_weather", "arguments": )" + kArguments + "}";
+const std::string kTimeCall = R"({"name": "get_time", "arguments": {}})";
+const std::string kList = "[" + kWeatherCall + ", " + kTimeCall + "]";
+const std::string kPlain = "{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}";
+const std::string kHermes = make_template("", "<tool_call>\n" + kJsonCall + "\n</tool_call>");
+const std::string kGranite = make_template(
+    "{% if messages[0].role != 'system' %}Say <|tool_call|> followed by a JSON list.{% endif %}",
+    "");
+const std::string kLlama = make_template(
+    "", R"({% if loop.index > 1 %}{{ raise_exception('One call') }}{% endif %}<|end_header_id|>)"
+        R"({"name": "{{ c.name }}", "parameters": {{ c.arguments | tojson }}})");
+
+const Form kForms[] = {
+    {"hermes", kHermes, "<tool_call>",
+     "<tool_call>\n" + kWeatherCall + "\n</tool_call>\n<tool_call>\n" + kTimeCall +
+         "\n</tool_call>"},
+    {"qwen_coder",
+     make_template("",
+                   "<tool_call><function={{ c.name }}>{% for k, v in c.arguments | items %}"
+                   "<parameter={{ k }}>{{ v }}</parameter>{% endfor %}</function></tool_call>"),
+     "<tool_call>",
+     "<tool_call>\n<function=get_weather>\n<parameter=city>\nZürich \"}\\\nOst\n</parameter>\n"
+     "<parameter=days>\n2\n</parameter>\n<parameter=zip>\n8001\n</parameter>\n"
+     "<parameter=fields>\n[\"</parameter>\"]\n</parameter>\n</function>\n</tool_call>\n"
+     "<tool_call>\n<function=get_time>\n</function>\n</tool_call>"},
+    {"llama3", kLlama, "<|python_tag|>",
+     R"({"name": "get_weather", "parameters": )" + kArguments +
+         R"(}; {"name": "get_time", "parameters": {}})"},
+    {"mistral_list", make_template("", "[TOOL_CALLS][" + kJsonCall + "]"), "[TOOL_CALLS]",
+     "[TOOL_CALLS]" + kList},
+    {"mistral", make_template("", "[TOOL_CALLS]{{ c.name }}[ARGS]{{ c.arguments | tojson }}"),
+     "[TOOL_CALLS]",
+     "[TOOL_CALLS]get_weather[CALL_ID]a1b2c3d4e[ARGS]" + kArguments +
+         "[TOOL_CALLS]get_time[ARGS]{}"},
+    {"granite", kGranite, "<|tool_call|>", "<|tool_call|>" + kList},
+    {"granite_plain_and_unclosed", kGranite, "<tool_call>", "<tool_call>" + kList},
+    {"generic", kPlain, "<tool_call>", "<tool_call>" + kList + "</tool_call>"},
+};
+
+Request ask(ToolChoice choice = {}, Messages messages = {{kUser, "Weather?"}}) {
+  return {.prompt = std::move(messages), .tools = {kWeather, kTime}, .tool_choice = choice};
+}
+
+Messages history() {
+  return {{kSystem, "Be brief."},
+          {kUser, "Weather?"},
+          {.role = kAssistant,
+           .tool_calls = {{"first-id", "get_weather", R"({"city": "Oslo"})"}, {"b", "get_time"}}},
+          {.role = kTool, .content = "noon", .tool_call_id = "b"},
+          {.role = kTool, .content = "sleet", .tool_call_id = "first-id"}};
+}
+
+void expect_the_two_calls(const std::optional<Answer>& answer) {
+  ASSERT_TRUE(answer);
+  const Choice& choice = answer->choices.at(0);
+  EXPECT_EQ(choice.reason, FinishReason::kToolCalls);
+  ASSERT_EQ(choice.tool_calls.size(), 2);
+  EXPECT_EQ(choice.tool_calls[0].name, "get_weather");
+  EXPECT_EQ(Json::parse(choice.tool_calls[0].arguments), Json::parse(kArguments));
+  EXPECT_EQ(choice.tool_calls[1].name, "get_time");
+  EXPECT_EQ(choice.tool_calls[1].arguments, "{}");
+  EXPECT_NE(choice.tool_calls[0].id, choice.tool_calls[1].id);
+}
+
+class EachForm : public testing::TestWithParam<Form> {
+ protected:
+  ScriptedModel model{GetParam().chat_template};
+};
+
+INSTANTIATE_TEST_SUITE_P(Tools, EachForm, testing::ValuesIn(kForms),
+                         testing::PrintToStringParamName());
+
+TEST_P(EachForm, GivesTheSameCalls) {
+  Request with_format = ask();
+  with_format.format = {.kind = OutputFormat::Kind::kJsonObject};
+  Request with_stop = ask({}, history());
+  with_stop.stop = {"Ost"};
+  for (const Request& request : {ask(), ask({Mode::kRequired}), with_format, with_stop}) {
+    const std::optional<Answer> answer = model.say(request, GetParam().two_calls);
+    expect_the_two_calls(answer);
+    EXPECT_EQ(answer.value().choices.at(0).text, "");
+  }
+}
+
+TEST_P(EachForm, LeavesTextThatOnlyLooksLikeACallAlone) {
+  for (const std::string text : {R"({"name": "Ann", "age": 3})", " a <tool_ b [TOOL \n", "<tool"}) {
+    const Choice choice = model.say(ask(), text).value().choices.at(0);
+    EXPECT_EQ(choice.text, text);
+    EXPECT_EQ(choice.reason, FinishReason::kStop);
+  }
+}
+
+TEST_P(EachForm, ObeysTheChoice) {
+  const std::string& calls = GetParam().two_calls;
+  EXPECT_FALSE(model.say(ask({Mode::kRequired}), "Sunny."));
+  EXPECT_FALSE(model.say(ask({Mode::kRequired}), ""));
+  EXPECT_FALSE(model.say(ask({Mode::kRequired, {"get_time"}}), calls));
+  EXPECT_FALSE(model.say(ask({.allows_parallel_calls = false}), calls));
+  EXPECT_EQ(model.say(ask({Mode::kNone}), calls).value().choices.at(0).tool_calls.size(), 0);
+}
+
+TEST_P(EachForm, ShowsTheToolsAndEarlierCallsWithTheirResultsInOrder) {
+  const std::string prompt = model.prompt_of(ask({}, history()));
+  EXPECT_THAT(prompt, AllOf(HasSubstr("Be brief."), HasSubstr("The weather now"),
+                            HasSubstr("The time now"), HasSubstr("Oslo"), HasSubstr("noon")));
+  EXPECT_LT(prompt.find("Oslo"), prompt.find("sleet"));
+  EXPECT_LT(prompt.find("sleet"), prompt.find("noon"));
+  EXPECT_THAT(model.prompt_of(ask({Mode::kNone}, history())),
+              AllOf(HasSubstr("Oslo"), HasSubstr("sleet"), Not(HasSubstr("The time now"))));
+}
+
+TEST_P(EachForm, ARandomModelMakesOnlyValidCalls) {
+  std::mt19937 random(3);
+  int finished = 0;
+  for (int round = 0; round < 24; ++round) {
+    const bool is_forced = round % 2 == 0;
+    Request request = ask({is_forced ? Mode::kRequired : Mode::kAuto});
+    request.max_tokens = 600;
+    // Left to itself, it could not end a bare string.
+    request.tools[0].parameters = R"({"required": ["days"], "properties": {
+        "city": {"type": "string", "maxLength": 9}, "days": {"enum": [1, 2, "many", null]}}})";
+    const Choice choice =
+        model.ramble(request, is_forced ? "" : GetParam().trigger, random).choices.at(0);
+    ASSERT_NE(choice.reason, FinishReason::kStop);
+    for (std::size_t index = 0;
+         index + (choice.reason == FinishReason::kLength ? 1 : 0) < choice.tool_calls.size();
+         ++index, ++finished) {
+      const ToolCall& call = choice.tool_calls[index];
+      Json arguments = Json::parse(call.arguments);
+      if (call.name == "get_weather") {
+        EXPECT_THAT(arguments["days"].dump(), testing::AnyOf("1", "2", "\"many\"", "null"));
+        EXPECT_TRUE(!arguments.contains("city") || arguments["city"].is_string());
+      } else {
+        EXPECT_EQ(call.name + arguments.dump(), "get_time{}");
+      }
+    }
+  }
+  EXPECT_GE(finished, 20);
+}
+
+TEST(Tools, TextMayComeBeforeTheCalls) {
+  const auto answer = ScriptedModel(kHermes).say(ask(), "Let me see.\n\n" + kForms[0].two_calls);
+  expect_the_two_calls(answer);
+  EXPECT_EQ(answer.value().choices[0].text, "Let me see.");
+}
+
+TEST(Tools, ArgumentsAreHeldToTheSchema) {
+  const ScriptedModel model(kHermes);
+  const auto call = [&](const std::string& rest) {
+    return model.say(ask(), "<tool_call>" + rest + "}</tool_call>").has_value();
+  };
+  EXPECT_TRUE(call(R"({"name": "get_weather", "arguments": {"city": "a", "days": 9})"));
+  EXPECT_FALSE(call(R"({"name": "get_weather", "arguments": {"city": "a", "days": 10})"));
+  EXPECT_FALSE(call(R"({"name": "get_weather", "arguments": {})"));
+  EXPECT_FALSE(call(R"({"name": "get_news", "arguments": {})"));
+  EXPECT_FALSE(call("x"));  // one token ends the trigger and goes on
+}
+
+TEST(Tools, ACallThatIsCutShortEndsWithLengthAndCanBeSentBack) {
+  const ScriptedModel model(kHermes);
+  Request request = ask();
+  request.max_tokens = 60;
+  const Choice choice = model.say(request, kForms[0].two_calls).value().choices.at(0);
+  EXPECT_EQ(choice.reason, FinishReason::kLength);
+  EXPECT_THAT(kArguments, testing::StartsWith(choice.tool_calls.at(0).arguments.substr(0, 9)));
+  Messages messages = history();
+  messages[2].tool_calls = choice.tool_calls;
+  EXPECT_THAT(model.prompt_of(ask({}, messages)), HasSubstr("malformed_arguments"));
+}
+
+TEST(Tools, GraniteKeepsItsInstructionsBesideASystemMessage) {
+  EXPECT_THAT(ScriptedModel(kGranite).prompt_of(ask({}, history())),
+              HasSubstr("followed by a JSON list"));
+}
+
+TEST(Tools, ATemplateThatTakesOneCallATurnStillSeesItsOwnForm) {
+  EXPECT_THAT(ScriptedModel(kLlama).prompt_of(ask({}, history())),
+              HasSubstr(R"([tool]sleet[assistant]<|end_header_id|>{"name": "get_time")"));
+}
+
+TEST(Tools, AKeywordThatCannotBeEnforcedIsRefusedOrListed) {
+  const ScriptedModel model(kHermes);
+  Request request = ask();
+  request.tools[1].parameters = R"({"properties": {"zones": {"uniqueItems": true}}})";
+  EXPECT_THAT(model.say(request, "a").value().totals.receipt.ignored, ElementsAre("uniqueItems"));
+  request.tools[1].is_strict = true;
+  EXPECT_THAT(
+      [&] { model.say(request, "a"); },
+      testing::ThrowsMessage<Error>(AllOf(HasSubstr("`get_time`"), HasSubstr("uniqueItems"))));
+  request.tools[1].parameters = R"({"type": "string"})";
+  EXPECT_THAT([&] { model.say(request, "a"); },
+              testing::ThrowsMessage<Error>(AllOf(HasSubstr("`get_time`"), HasSubstr("satisfy"))));
+}
+
+/// What each real template writes for a call is what its model was trained to write.
+TEST(Tools, ReadsCallsAsRealTemplatesWriteThem) {
+  const char* cache = std::getenv("RUNG_DEV_CACHE");
+  const char* home = std::getenv("HOME");
+  const std::string folder =
+      (cache != nullptr ? cache : fmt::format("{}/.cache/rung-dev", home != nullptr ? home : "")) +
+      "/peer/llama.cpp/models/templates/";
+  const std::tuple<const char*, const char*, const char*> templates[] = {
+      {"Qwen-Qwen2.5-7B-Instruct", "<tool_call>\n{\"name\": \"get_w", "<|im_end|>"},
+      {"Qwen-Qwen3-0.6B", "<tool_call>\n{\"name\": \"get_w", "<|im_end|>"},
+      {"NousResearch-Hermes-3-Llama-3.1-8B-tool_use", "<tool_call>\n{\"name\": \"get_w", "<|im_"},
+      {"ibm-granite-granite-4.0", "<tool_call>\n{\"name\": \"get_w", "<|end_of_text|>"},
+      {"Qwen3-Coder", "<tool_call>\n<function=get_w", "<|im_end|>"},
+      {"Qwen3.5-4B", "<tool_call>\n<function=get_w", "<|im_end|>"},
+      {"meta-llama-Llama-3.1-8B-Instruct", "{\"name\": \"get_w", "<|eot_id|>"},
+      {"meta-llama-Llama-3.2-3B-Instruct", "{\"name\": \"get_w", "<|eot_id|>"},
+      {"mistralai-Mistral-Nemo-Instruct-2407", "[TOOL_CALLS][{", "<|im_end|>"},
+      {"Mistral-Small-3.2-24B-Instruct-2506", "[TOOL_CALLS]get_w", "<|im_end|>"},
+      {"unsloth-mistral-Devstral-Small-2507", "[TOOL_CALLS]get_w", "<|im_end|>"},
+      {"ibm-granite-granite-3.3-2B-Instruct", "<tool_call>[{", "<|end_of_text|>"}};
+  for (const auto& [name, start, end] : templates) {
+    SCOPED_TRACE(name);
+    std::ifstream file(folder + name + ".jinja");
+    if (!file) {
+      GTEST_SKIP() << "llama.cpp's templates are not here; `./dev setup peer` gets them";
+    }
+    const ScriptedModel model(std::string(std::istreambuf_iterator<char>(file), {}));
+    Messages messages = history();
+    messages[2].tool_calls[0].arguments = kArguments;
+    Request request = ask({}, messages);
+    request.reasoning.is_on = false;
+    const std::string prompt = model.prompt_of(request);
+    EXPECT_THAT(prompt, Not(HasSubstr("Answer my question")));
+    const std::size_t first = prompt.find(start);
+    ASSERT_NE(first, std::string::npos) << prompt;
+    const auto answer = model.say(request, prompt.substr(first, prompt.find(end, first) - first));
+    ASSERT_TRUE(answer) << prompt.substr(first);
+    EXPECT_EQ(Json::parse(answer->choices.at(0).tool_calls.at(0).arguments),
+              Json::parse(kArguments));
+  }
+}
+
+}  // namespace
+}  // namespace rung
