@@ -6,17 +6,18 @@ SmolLM2-135M is too small to choose a tool well: tests/reference/test_tool_choic
 import enum
 import json
 import re
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
 import openai
 import pydantic
 import pytest
+from checkpoints import GgufCopy, read_keys
 from conftest import ROOT
 from serving import Server
 from tool_calls import TOOLS, both_ways, complete, named, tool
 
+TINY = ROOT / "tests" / "fixtures" / "families" / "llama" / "model.gguf"
 TAGS = {"type": "array", "items": {"enum": ["a", "b"]}, "maxItems": 3, "uniqueItems": True}
 PICK = tool("pick", "Pick a colour", colour={"enum": ["red", "blue"]})
 
@@ -24,11 +25,12 @@ PICK = tool("pick", "Pick a colour", colour={"enum": ["red", "blue"]})
 @pytest.fixture(scope="module")
 def thinker(tmp_path_factory):
     """A tiny random model, whose template opens its reasoning as DeepSeek R1's does."""
-    folder = tmp_path_factory.mktemp("thinker") / "model"
-    shutil.copytree(ROOT / "tests" / "fixtures" / "families" / "llama" / "hf", folder)
-    template = folder / "chat_template.jinja"
-    template.write_text(template.read_text() + "<think>\n")
-    return folder
+    path = tmp_path_factory.mktemp("thinker") / "model.gguf"
+    copy = GgufCopy(TINY)
+    template = read_keys(TINY)["tokenizer.chat_template"].value
+    copy.set_key("tokenizer.chat_template", template + "<think>\n")
+    copy.write(path)
+    return path
 
 
 @pytest.fixture(scope="module")
@@ -169,7 +171,7 @@ def test_a_named_tool_is_called_once_and_its_result_is_taken(client, stream):
 
 
 def test_parallel_calls_stream_with_their_own_index_and_equal_the_unstreamed_ones(client):
-    # The tiny model has a token for each byte, and this one for `]`: it never closes the list.
+    # Token 63 is `]`. Without it, the list of calls never closes.
     options = {"model": "thinker", "tools": [tool("f", "")], "tool_choice": "required"}
     options |= {"reasoning_effort": "none", "max_tokens": 190, "logit_bias": {"63": -100}}
     whole, streamed = (complete(client, "Hi", stream, **options) for stream in (False, True))
