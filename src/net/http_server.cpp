@@ -106,8 +106,12 @@ class HttpServer::Listener {
       state_.is_draining = true;
       error_code ignored;
       acceptor_.close(ignored);
-      // A copy, since connections leave the list as they close.
-      for (const auto& connection : std::list(state_.connections)) {
+      // A copy, since connections leave the list as they close. Busy ones go first, so that by
+      // the time anyone sees a connection close, every unsent reply says that its own will.
+      auto connections = state_.connections;
+      std::partition(connections.begin(), connections.end(),
+                     [](const auto& connection) { return !connection->is_expendable(); });
+      for (const auto& connection : connections) {
         connection->drain();
       }
       state_.stop_if_drained();
