@@ -1,6 +1,7 @@
 """`rung ask`, on the real binary and a real model."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -108,7 +109,6 @@ def test_a_pipe_that_stays_silent_is_left_out_with_a_warning(fresh_rung):
         ([], b"#" * (32 << 20), 1, "maximum context length is 4096 tokens"),
         ([], b"#" * (33 << 20), 1, "limit of 32.0 MiB"),
         (["--memory", "10KiB", "hi"], b"", 1, "--memory"),
-        (["--memory", "1MiB"], b"#" * 4000, 1, "too long for the memory"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -117,6 +117,15 @@ def test_bad_input_gets_one_error_and_no_answer(fresh_rung, arguments, stdin, co
     assert (result.returncode, result.stdout) == (code, b"")
     assert result.stderr.count(b"error:") == 1
     assert message in result.stderr.decode()
+
+
+def test_the_advised_memory_answers_a_short_prompt_and_refuses_a_long_one(fresh_rung):
+    refusal = ask_tiny(fresh_rung, "--memory", "10KiB", "hi").stderr.decode()
+    advised = re.search(r"Raise --memory to (\w+)", refusal)[1]
+    assert ask_tiny(fresh_rung, "--memory", advised, "hi").returncode == 0
+    result = ask_tiny(fresh_rung, "--memory", advised, stdin=b"#" * 4000)
+    assert (result.returncode, result.stdout) == (1, b"")
+    assert "too long for the memory" in result.stderr.decode()
 
 
 def test_says_when_the_window_cut_the_answer(fresh_rung):
