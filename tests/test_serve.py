@@ -292,7 +292,7 @@ def is_computing(server):
 
 
 def test_a_full_queue_sheds_and_a_disconnect_frees_a_place(configured):
-    running_at_once, max_queued = 16, 1
+    running_at_once, max_queued = 32, 1
     with ExitStack() as running:
         for _ in range(running_at_once):
             assert start_stream(configured, running).status == 200

@@ -88,6 +88,8 @@ struct Request {
   std::vector<Tool> tools;
   ToolChoice tool_choice;
   Reasoning reasoning;
+  /// Requests share cached prefixes only if this is equal. The server sets it, never a client.
+  std::string cache_scope;
   /// Parameters that were accepted and will not be acted on. They end up in the receipt.
   std::vector<std::string> ignored;
 };

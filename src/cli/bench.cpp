@@ -81,6 +81,7 @@ void measure_model(const BenchFlags& flags, const std::filesystem::path& path, T
 }
 
 void run_bench(const BenchFlags& flags) {
+  warn_if_drafter_is_unused(flags.model);
   if (flags.model.context > 0 && longest_sequence(flags.plan) > flags.model.context) {
     fail(ErrorKind::kUsage, "this run reaches {} tokens, but --ctx is {}",
          longest_sequence(flags.plan), flags.model.context);

@@ -132,6 +132,7 @@ Answer wait_for_answer(Backend& backend, Request request, bool is_streamed,
 void add_conversation_flags(Command& command, ConversationFlags& flags) {
   constexpr int kMaxInteger = std::numeric_limits<int>::max();
   add_model_flags(command, flags.model);
+  add_prefix_cache_flags(command, flags.model);
   command.text("--system", flags.system, "A system message (default: the model's own, if any)");
   command.number("--temperature", flags.temperature, {0, 2},
                  "0 always takes the likeliest token (default: the model's own, or 0.7)");
@@ -180,7 +181,9 @@ Conversation::Conversation(const ConversationFlags& flags)
       budget_(flags.model.memory_bytes),
       backend_({.model = flags.model.model_or_default(),
                 .context = flags.model.context,
-                .quantise_kv = flags.model.quantise_kv()},
+                .quantise_kv = flags.model.quantise_kv(),
+                .drafter = flags.model.drafter,
+                .prefix_cache = flags.model.prefix_cache_over()},
                pool_, budget_) {
   clear();
 }

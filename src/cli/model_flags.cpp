@@ -22,6 +22,27 @@ void add_model_flags(Command& command, ModelFlags& flags) {
   command.size("--memory", flags.memory_bytes,
                "Memory for weights, KV cache and buffers (default: what is free)");
   command.choice("--kv", flags.kv, {"f16", "q8"}, "How the KV cache is stored (default: f16)");
+  command.text("--drafter", flags.drafter,
+               "A small MODEL that drafts tokens for this one, or 'off' for no speculation "
+               "(default: drafts are looked up in the text)");
+}
+
+void add_prefix_cache_flags(Command& command, ModelFlags& flags) {
+  command.choice("--prefix-cache", flags.prefix_cache, {"disk", "memory", "off"},
+                 "Where computed prompts are kept for later requests (default: disk)");
+  command.size("--prefix-cache-size", flags.prefix_cache_bytes,
+               "The most that it may take on disk (default: 10GiB)");
+}
+
+PrefixCacheConfig ModelFlags::prefix_cache_over(PrefixCacheConfig config) const {
+  return {.store = parse_prefix_store(prefix_cache).value_or(config.store),
+          .disk_bytes = prefix_cache_bytes > 0 ? prefix_cache_bytes : config.disk_bytes};
+}
+
+void warn_if_drafter_is_unused(const ModelFlags& flags) {
+  if (!flags.drafter.empty() && flags.drafter != kNoDrafter) {
+    log_warning("--drafter is not used, since this command runs without speculation");
+  }
 }
 
 void warn_if_past_training(int tokens, const ModelSpec& spec) {

@@ -26,6 +26,7 @@ struct PerplexityFlags {
 };
 
 void run_perplexity(const PerplexityFlags& flags) {
+  warn_if_drafter_is_unused(flags.model);
   const int context = flags.model.context > 0 ? flags.model.context : kDefaultContext;
   if (context < kShortestPerplexityChunk) {
     fail(ErrorKind::kUsage, "--ctx must be at least {} here", kShortestPerplexityChunk);

@@ -33,6 +33,7 @@ MachineLimits measure_machine(const ModelOutline& outline, const PlanInput& inpu
 }
 
 void run_plan(const PlanFlags& flags) {
+  warn_if_drafter_is_unused(flags.model);
   const ModelOutline outline = outline_model(flags.model.model_or_default());
   const ModelOptions options = flags.model.model_options();
   ThreadPool pool(flags.model.threads);

@@ -56,7 +56,15 @@ Config combine(const ServeFlags& flags) {
   for (BackendConfig& backend : config.backends) {
     backend.context = model.context > 0 ? model.context : backend.context;
     backend.quantise_kv = model.kv.empty() ? backend.quantise_kv : model.quantise_kv();
+    backend.drafter = model.drafter == kNoDrafter ? model.drafter : backend.drafter;
   }
+  // A drafter suits one tokenizer, so it goes to the first backend only.
+  if (!model.drafter.empty()) {
+    const auto drafter = std::ranges::find(config.backends, model.drafter, &BackendConfig::name);
+    config.backends.front().drafter =
+        drafter != config.backends.end() ? drafter->model : model.drafter;
+  }
+  config.prefix_cache = model.prefix_cache_over(config.prefix_cache);
   return config;
 }
 
@@ -115,7 +123,9 @@ void serve(const ServeFlags& flags) {
                                   .context = backend.context,
                                   .memory_bytes = backend.memory_bytes,
                                   .quantise_kv = backend.quantise_kv,
-                                  .max_queued = config.max_queued};
+                                  .max_queued = config.max_queued,
+                                  .drafter = backend.drafter,
+                                  .prefix_cache = config.prefix_cache};
     backends.push_back(std::make_unique<LocalBackend>(options, pool, budget));
     router.add_backend(backends.back()->name(), backend.model, *backends.back());
   }
@@ -137,6 +147,7 @@ void add_serve_command(CommandLine& command_line) {
   Command command = command_line.add("serve", "Serve models over OpenAI's HTTP API");
   command.text("-c,--config", flags->config_path, "A config file, such as rung.yaml");
   add_model_flags(command, flags->model);
+  add_prefix_cache_flags(command, flags->model);
   command.text("--host", flags->host, "The address to listen on (default: 127.0.0.1)");
   command.integer("--port", flags->port, {0, kMaxPort},
                   "The port; 0 takes any free one (default: 8150)");

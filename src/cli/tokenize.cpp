@@ -65,6 +65,7 @@ Tokenizer load_tokenizer(const ModelFlags& flags) {
 }
 
 void run_tokenize(const TokenizeFlags& flags) {
+  warn_if_drafter_is_unused(flags.model);
   const std::string text =
       flags.file == "-" ? read_standard_input() : read_file(flags.file, kMaxTextBytes);
   const std::vector<Token> tokens = load_tokenizer(flags.model).encode(text);

@@ -116,10 +116,9 @@ BackendConfig read_backend(const Setting& entry, const std::filesystem::path& fo
         setting.fail_expecting("f16 or q8");
       }
       backend.quantise_kv = type == "q8";
-    } else {
-      setting.refuse_key(
-          {"model", "memory", "ctx", "kv"},
-          {"url", "api", "key_env", "capabilities", "region", "price", "redact", "drafter"});
+    } else if (key != "drafter") {
+      setting.refuse_key({"model", "memory", "ctx", "kv", "drafter"},
+                         {"url", "api", "key_env", "capabilities", "region", "price", "redact"});
     }
   }
   if (backend.model.empty()) {
@@ -127,6 +126,62 @@ BackendConfig read_backend(const Setting& entry, const std::filesystem::path& fo
         fmt::format("backend `{}` has no `model`. Add one, indented under it.", backend.name));
   }
   return backend;
+}
+
+/// A drafter is written as another backend's name, as a MODEL, or as `off`.
+std::string locate_drafter(const Setting& setting, const BackendConfig& drafted,
+                           const std::vector<BackendConfig>& backends,
+                           const std::filesystem::path& folder) {
+  const std::string& name = setting.as_text();
+  if (name == drafted.name) {
+    setting.refuse(fmt::format("backend `{}` cannot draft for itself. Name a smaller one.", name));
+  }
+  if (const auto named = std::ranges::find(backends, name, &BackendConfig::name);
+      named != backends.end()) {
+    return named->model;
+  }
+  const std::string word = ascii::lower(name);
+  if (word == kNoDrafter || word == "false" || word == "no") {
+    return std::string(kNoDrafter);
+  }
+  if (name.find('/') != std::string::npos || word.ends_with(".gguf")) {
+    return locate_model(name, folder);
+  }
+  std::vector<std::string> choices = {std::string(kNoDrafter)};
+  for (const BackendConfig& backend : backends) {
+    if (backend.name != drafted.name) {
+      choices.push_back(backend.name);
+    }
+  }
+  setting.refuse(
+      fmt::format("`drafter` names `{}`, which is not a backend or a model. Did you mean `{}`?",
+                  name, nearest_spelling(name, choices)));
+}
+
+std::vector<BackendConfig> read_backends(const Setting& setting,
+                                         const std::filesystem::path& folder) {
+  const std::vector<Setting> entries = setting.as_map();
+  std::vector<BackendConfig> backends;
+  backends.reserve(entries.size());
+  for (const Setting& entry : entries) {
+    backends.push_back(read_backend(entry, folder));
+  }
+  // Drafters come last, since a backend may name one that is written below it.
+  for (std::size_t index = 0; index < entries.size(); ++index) {
+    const std::vector<Setting> keys = entries[index].as_map();
+    if (const auto key = std::ranges::find(keys, "drafter", &Setting::key); key != keys.end()) {
+      backends[index].drafter = locate_drafter(*key, backends[index], backends, folder);
+    }
+  }
+  return backends;
+}
+
+PrefixStore read_prefix_store(const Setting& setting) {
+  const std::optional<PrefixStore> store = parse_prefix_store(ascii::lower(setting.as_text()));
+  if (!store) {
+    setting.fail_expecting("disk, memory or off");
+  }
+  return *store;
 }
 
 /// A role is a list, or a map that has the list under `backends`.
@@ -190,17 +245,30 @@ void read_top_level(const Setting& setting, const std::filesystem::path& folder,
       config.allowed_hosts.push_back(read_allowed_host(item));
     }
   } else if (key == "backends") {
-    for (const Setting& entry : setting.as_map()) {
-      config.backends.push_back(read_backend(entry, folder));
-    }
+    config.backends = read_backends(setting, folder);
+  } else if (key == "prefix_cache") {
+    config.prefix_cache.store = read_prefix_store(setting);
+  } else if (key == "prefix_cache_size") {
+    config.prefix_cache.disk_bytes = setting.as_size();
   } else if (key != "version" && key != "roles") {
-    setting.refuse_key({"version", "listen", "region", "backends", "roles", "max_queued",
-                        "cors_origins", "allowed_hosts", "allow_unauthenticated"},
-                       {"ladder", "privacy", "gates"});
+    setting.refuse_key(
+        {"version", "listen", "region", "backends", "roles", "max_queued", "cors_origins",
+         "allowed_hosts", "allow_unauthenticated", "prefix_cache", "prefix_cache_size"},
+        {"ladder", "privacy", "gates"});
   }
 }
 
 }  // namespace
+
+std::optional<PrefixStore> parse_prefix_store(std::string_view text) {
+  if (text == "disk") {
+    return PrefixStore::kDisk;
+  }
+  if (text == "memory") {
+    return PrefixStore::kMemory;
+  }
+  return text == "off" ? std::optional(PrefixStore::kOff) : std::nullopt;
+}
 
 Config parse_config(std::string_view text, const std::filesystem::path& path) {
   const std::string file_name = path.string();

@@ -3,14 +3,30 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "base/units.h"
 
 namespace rung {
 
 /// The model name that leaves the choice to rung. No backend or role can take it.
 inline constexpr std::string_view kAutoModel = "auto";
+
+/// In place of a drafter: no speculation of any kind.
+inline constexpr std::string_view kNoDrafter = "off";
+
+enum class PrefixStore { kOff, kMemory, kDisk };
+
+/// Reads "off", "memory" or "disk".
+std::optional<PrefixStore> parse_prefix_store(std::string_view text);
+
+struct PrefixCacheConfig {
+  PrefixStore store = PrefixStore::kDisk;
+  std::uint64_t disk_bytes = 10 * kGiB;
+};
 
 /// A model that runs in this process. Zero means not set.
 struct BackendConfig {
@@ -19,6 +35,8 @@ struct BackendConfig {
   std::uint64_t memory_bytes = 0;
   int context = 0;
   bool quantise_kv = false;
+  /// A MODEL, kNoDrafter, or empty for drafts that need no model.
+  std::string drafter;
 };
 
 struct RoleConfig {
@@ -40,6 +58,7 @@ struct Config {
   std::vector<std::string> allowed_hosts;
   /// Requests that may wait for each backend.
   int max_queued = 64;
+  PrefixCacheConfig prefix_cache;
   std::vector<BackendConfig> backends;
   std::vector<RoleConfig> roles;
 };

@@ -19,6 +19,8 @@ listen: "[::1]:9000"
 region: branch-01
 allow_unauthenticated: yes
 max_queued: 3
+prefix_cache: Memory
+prefix_cache_size: 1GiB
 cors_origins: [HTTPS://App.example.com:443/, "http://localhost:3000"]
 allowed_hosts: LLM.example.com:8150
 roles:
@@ -30,7 +32,8 @@ backends:
     memory: 2 GiB
     ctx: 4096
     kv: Q8
-  tiny: {model: owner/tiny}
+    drafter: tiny
+  tiny: {model: owner/tiny, drafter: Off}
 )";
 
 std::string error_of(std::string_view text) {
@@ -57,6 +60,10 @@ void expect_full_config(const Config& config) {
   EXPECT_EQ(config.backends[0].context, 4096);
   EXPECT_TRUE(config.backends[0].quantise_kv);
   EXPECT_EQ(config.backends[1].model, "owner/tiny");
+  EXPECT_EQ(config.backends[0].drafter, "owner/tiny");
+  EXPECT_EQ(config.backends[1].drafter, kNoDrafter);
+  EXPECT_EQ(config.prefix_cache.store, PrefixStore::kMemory);
+  EXPECT_EQ(config.prefix_cache.disk_bytes, kGiB);
   ASSERT_EQ(config.roles.size(), 2);
   EXPECT_THAT(config.roles[0].backends, ElementsAre("tiny", "small"));
   EXPECT_THAT(config.roles[1].backends, ElementsAre("small"));
@@ -102,7 +109,9 @@ TEST(Config, APortAloneStaysOnLoopback) {
 }
 
 TEST(Config, FindsARelativeModelBesideTheFile) {
-  const Config config = parse_config("backends: {a: {model: config.h}}", "src/config/rung.yaml");
+  const Config config =
+      parse_config("backends: {a: {model: config.h, drafter: ./yaml.h}}", "src/config/rung.yaml");
+  EXPECT_EQ(config.backends.at(0).drafter, "src/config/./yaml.h");
   EXPECT_EQ(config.backends.at(0).model, "src/config/config.h");
 }
 
@@ -127,6 +136,11 @@ TEST(Config, EachMistakeGetsItsLineAndItsFix) {
       {"backends:\n  a: {model: a, memory: 8}", 2, "such as 450MiB"},
       {"backends:\n  a: {model: a, ctx: 4k}", 2, "whole number"},
       {"backends:\n  a: {model: a, kv: q4}", 2, "f16 or q8"},
+      {one_backend + "  big:\n    model: b\n    drafter: smal", 5, "Did you mean `small`?"},
+      {"backends:\n  a: {model: b, drafter: a}", 2, "cannot draft for itself"},
+      {"backends:\n  a: {model: b, drafter: }", 2, "not empty"},
+      {"prefix_cache: ram", 1, "disk, memory or off"},
+      {"prefix_cache_size: 10", 1, "such as 450MiB"},
       {"backends: [a]", 1, "not a list"},
       {"listen:\nregion: a", 1, "not empty"},
       {"listen: 127.0.0.1:99999", 1, "such as 127.0.0.1:8150"},
@@ -160,7 +174,6 @@ TEST(Config, RefusesKeysThatItCannotHonourYet) {
            "privacy: {ner: a}",
            "gates: {every: off}",
            "backends: {a: {url: b}}",
-           "backends: {a: {model: b, drafter: c}}",
            "backends: {a: {model: b, redact: true}}",
            "backends: {a: {model: b}}\nroles: {c: {backends: [a], stay_in: [d]}}",
            "backends: {a: {model: b}}\nroles: {claude-*: [a]}",

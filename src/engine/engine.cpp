@@ -4,9 +4,9 @@
 
 namespace rung {
 
-Engine::Engine(Model& model, std::uint64_t spare_bytes, int max_queued)
+Engine::Engine(Model& model, MemoryBudget& budget, SchedulerOptions options, int max_queued)
     : max_jobs_(kMaxRunningChoices + max_queued),
-      scheduler_(model, spare_bytes, [this] { --unfinished_jobs_; }),
+      scheduler_(model, budget, std::move(options), [this] { --unfinished_jobs_; }),
       thread_([this](const std::stop_token& shutdown) { run(shutdown); }) {}
 
 void Engine::submit(Job job) {

@@ -3,7 +3,6 @@
 
 #include <atomic>
 #include <condition_variable>
-#include <cstdint>
 #include <mutex>
 #include <stop_token>
 #include <thread>
@@ -19,9 +18,8 @@ namespace rung {
 class Engine {
  public:
   /// Takes `max_queued` jobs beyond the kMaxRunningChoices that can run together.
-  /// `spare_bytes` is what the weights left of the memory budget.
-  /// `model` must outlive the engine, and have no other user.
-  Engine(Model& model, std::uint64_t spare_bytes, int max_queued);
+  /// `model` must outlive the engine, and have no other user. `budget` is the model's.
+  Engine(Model& model, MemoryBudget& budget, SchedulerOptions options, int max_queued);
 
   /// From any thread. Throws kBusy if the queue is full, and then never calls the listener.
   void submit(Job job);

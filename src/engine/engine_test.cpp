@@ -1,129 +1,19 @@
 #include "engine/engine.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
 #include <future>
 #include <numeric>
-#include <random>
 
 #include <gtest/gtest.h>
 
 #include "base/file.h"
 #include "base/units.h"
-#include "engine/scheduler.h"
+#include "engine/testing/rig.h"
 
 namespace rung {
 namespace {
-
-const std::filesystem::path kLlama = "tests/fixtures/families/llama";
-const std::filesystem::path kMistral = "tests/fixtures/families/mistral";
-
-/// Each choice's tokens, with their log probabilities.
-using Choices = std::vector<std::vector<std::pair<Token, float>>>;
-
-struct Recorder : JobListener {
-  void on_queued() override { ++times_queued; }
-
-  bool on_token(const SampledToken& sampled) override {
-    EXPECT_EQ(times_ended, 0);
-    choices.at(sampled.choice).emplace_back(sampled.token, sampled.logprobs->chosen);
-    return after_token();
-  }
-
-  void on_completed(const JobSavings& savings) override {
-    cached_tokens = savings.cached_tokens;
-    end();
-  }
-
-  void on_failed(const Error& error) override {
-    failure = error.kind();
-    end();
-  }
-
-  void end() {
-    ASSERT_EQ(++times_ended, 1);
-    ended.set_value();
-  }
-
-  std::function<bool()> after_token = [] { return true; };
-  Choices choices;
-  int cached_tokens = -1;
-  std::optional<ErrorKind> failure;
-  int times_queued = 0;
-  int times_ended = 0;
-  std::promise<void> ended;
-  std::stop_source stop;
-};
-
-using Record = std::shared_ptr<Recorder>;
-
-Record listen_to(Job& job) {
-  auto recorder = std::make_shared<Recorder>();
-  recorder->choices.resize(job.choices);
-  job.listener = recorder;
-  job.stop = recorder->stop.get_token();
-  job.top_logprobs = 0;
-  return recorder;
-}
-
-struct Rig {
-  explicit Rig(const std::filesystem::path& path = kLlama / "model.gguf")
-      : model(GgufFile(path), {}, pool, budget) {}
-
-  Record add(Job job) {
-    Record record = listen_to(job);
-    scheduler.add(std::move(job));
-    return record;
-  }
-
-  void finish() {
-    for (int steps = 0; !scheduler.is_idle(); ++steps) {
-      ASSERT_LT(steps, 100000);
-      scheduler.step();
-    }
-  }
-
-  Record run(Job job) {
-    Record record = add(std::move(job));
-    finish();
-    return record;
-  }
-
-  /// The model keeps the working space of its largest batch, so that is taken first.
-  void leave_free(std::uint64_t bytes) {
-    const std::vector<Token> tokens(kMaxBatchTokens, 7);
-    {
-      Sequence sequence = model.new_sequence();
-      model.forward({.entries = {{&sequence, tokens, kMaxRunningChoices}}});
-    }
-    budget.charge(budget.free_bytes() - bytes, "the test");
-  }
-
-  ThreadPool pool = ThreadPool(1);
-  MemoryBudget budget = MemoryBudget(kGiB);
-  Model model;
-  Scheduler scheduler = Scheduler(model, kGiB);
-};
-
-Job random_job(unsigned seed, int prompt_length, int max_tokens, int choices = 1) {
-  Job job = {.sampling = {.seed = seed}, .max_tokens = max_tokens, .choices = choices};
-  std::mt19937 random(seed);
-  for (int index = 0; index < prompt_length; ++index) {
-    job.prompt.push_back(static_cast<Token>(10 + random() % 290));
-  }
-  return job;
-}
-
-Job next_turn(Job job, const Recorder& record, const std::vector<Token>& addition) {
-  for (const auto& [token, logprob] : record.choices[0]) {
-    job.prompt.push_back(token);
-  }
-  job.prompt.insert(job.prompt.end(), addition.begin(), addition.end());
-  return job;
-}
 
 /// The least free memory, to within a few kilobytes, in which `job` completes alone.
 std::uint64_t memory_needed_by(const Job& job) {
@@ -166,13 +56,13 @@ TEST(Scheduler, ServesAnswersTogetherAndBesideALongPrompt) {
   Rig rig;
   const Record first = rig.add(random_job(1, 5, 50));
   const Record second = rig.add(random_job(2, 9, 50));
-  rig.scheduler.step();
+  rig.scheduler->step();
   const Record long_one = rig.add(random_job(3, 3 * kMaxBatchTokens, 1));
   for (std::size_t steps = 1; steps < 5; ++steps) {
     EXPECT_EQ(first->choices[0].size(), steps);
     EXPECT_EQ(second->choices[0].size(), steps);
     EXPECT_TRUE(long_one->choices[0].empty());
-    rig.scheduler.step();
+    rig.scheduler->step();
   }
   rig.finish();
   EXPECT_EQ(first->choices[0].size(), 50);
@@ -186,10 +76,10 @@ TEST(Scheduler, ChoicesDifferAndShareThePromptsMemory) {
   const Record record = rig.add(random_job(1, 1500, 6, 4));
   // Four chunks of prompt at most, then one step for each token: no prompt is computed twice.
   for (int step = 0; step < 4 + 6; ++step) {
-    rig.scheduler.step();
+    rig.scheduler->step();
   }
-  ASSERT_EQ(record->cached_tokens, 0);
-  EXPECT_EQ(record->choices[0], Rig().run(single)->choices[0]);
+  ASSERT_EQ(record->savings.cached_tokens, 0);
+  EXPECT_EQ(record->choices[0], answer_alone(single)[0]);
   EXPECT_NE(record->choices[0], record->choices[1]);
   EXPECT_NE(record->choices[2], record->choices[3]);
 }
@@ -199,18 +89,18 @@ TEST(Scheduler, CancelsWhileQueuedInPrefillAndInDecode) {
   const Record decoding = rig.add(random_job(1, 5, 50));
   const Record neighbour = rig.add(random_job(2, 5, 50));
   const Record prefilling = rig.add(random_job(3, 2000, 50));
+  rig.scheduler->step();
   const Record queued = rig.add(random_job(4, 5, 50));
-  rig.scheduler.step();
   for (const Record& record : {decoding, prefilling, queued}) {
     record->stop.request_stop();
   }
-  rig.scheduler.step();
+  rig.scheduler->step();
   for (const Record& record : {decoding, prefilling, queued}) {
     EXPECT_EQ(record->failure, ErrorKind::kCancelled);
     EXPECT_EQ(record->choices[0].size(), record == decoding ? 1 : 0);
   }
   rig.finish();
-  EXPECT_EQ(neighbour->choices, Rig().run(random_job(2, 5, 50))->choices);
+  EXPECT_EQ(neighbour->choices, answer_alone(random_job(2, 5, 50)));
 }
 
 TEST(Scheduler, AnInterruptAbandonsThePassAndLosesNothing) {
@@ -218,22 +108,17 @@ TEST(Scheduler, AnInterruptAbandonsThePassAndLosesNothing) {
   const Record record = rig.add(random_job(1, 40, 3));
   std::stop_source interrupt;
   interrupt.request_stop();
-  rig.scheduler.step(interrupt.get_token());
+  rig.scheduler->step(interrupt.get_token());
   EXPECT_TRUE(record->choices[0].empty());
   rig.finish();
-  EXPECT_EQ(record->choices, Rig().run(random_job(1, 40, 3))->choices);
+  EXPECT_EQ(record->choices, answer_alone(random_job(1, 40, 3)));
 }
 
 TEST(Scheduler, OneJobsNaNDoesNotFailItsNeighbours) {
   constexpr Token kPoisoned = 5;
-  const TensorInfo embeddings = *GgufFile(kMistral / "model.gguf").find_tensor("token_embd.weight");
-  const std::size_t row_bytes = embeddings.bytes / embeddings.shape[1];
-  std::string bytes = read_file(kMistral / "model.gguf", kMiB);
-  bytes.replace(embeddings.offset + kPoisoned * row_bytes, row_bytes, row_bytes, '\xFF');
-  const auto path = testing::TempDir() + fmt::format("poisoned-{}.gguf", getpid());
-  write_file(path, bytes);
-  Rig rig(path);
-  std::filesystem::remove(path);
+  const TemporaryFolder folder;
+  write_poisoned_model(kPoisoned, folder.path / "model.gguf");
+  Rig rig(folder.path / "model.gguf");
 
   Job healthy = random_job(1, 20, 10);
   healthy.sampling.logit_bias = {{kPoisoned, -100}};
@@ -257,7 +142,7 @@ TEST(Scheduler, AListenerThatThrowsFailsOnlyItsOwnJob) {
   broken->after_token = []() -> bool { throw std::bad_alloc(); };
   const Record neighbour = rig.run(random_job(2, 5, 5));
   EXPECT_EQ(broken->failure, ErrorKind::kOutOfMemory);
-  EXPECT_EQ(neighbour->choices, Rig().run(random_job(2, 5, 5))->choices);
+  EXPECT_EQ(neighbour->choices, answer_alone(random_job(2, 5, 5)));
 }
 
 TEST(Scheduler, WithMemoryForOneJobTheOthersWaitAndOnlyOneThatCannotFitFails) {
@@ -269,95 +154,53 @@ TEST(Scheduler, WithMemoryForOneJobTheOthersWaitAndOnlyOneThatCannotFitFails) {
   const std::vector<Record> records = {rig.add(job(1)), rig.add(job(2, 3)),
                                        rig.add(random_job(3, 300, 100000)), rig.add(job(4))};
   rig.finish();
-  EXPECT_EQ(records[0]->choices, Rig().run(job(1))->choices);
-  EXPECT_EQ(records[1]->choices, Rig().run(job(2, 3))->choices);
+  EXPECT_EQ(records[0]->choices, answer_alone(job(1)));
+  EXPECT_EQ(records[1]->choices, answer_alone(job(2, 3)));
   EXPECT_EQ(records[2]->failure, ErrorKind::kOutOfMemory);
-  EXPECT_EQ(records[3]->choices, Rig().run(job(4))->choices);
+  EXPECT_EQ(records[3]->choices, answer_alone(job(4)));
 }
 
 TEST(Scheduler, WhereMemoryIsTightHalfOfItCanHoldALongPrompt) {
-  Job job = random_job(1, 2 * kMaxBatchTokens, 1);
-  const Choices expected = Rig().run(job)->choices;
+  const Job job = random_job(1, 2 * kMaxBatchTokens, 1);
+  const Choices expected = answer_alone(job);
   Rig rig;
   const std::uint64_t spare_bytes = 2 * rig.model.sequence_bytes(2 * kMaxBatchTokens);
   rig.budget.charge(rig.budget.free_bytes() - spare_bytes, "the test");
-  Scheduler scheduler(rig.model, spare_bytes);
-  const Record record = listen_to(job);
-  scheduler.add(job);
-  while (!scheduler.is_idle()) {
-    scheduler.step();
-  }
-  EXPECT_EQ(record->choices, expected);
+  rig.restart({});
+  EXPECT_EQ(rig.run(job)->choices, expected);
 }
 
-TEST(Scheduler, TheNextTurnComputesOnlyWhatIsNew) {
+TEST(Scheduler, AShortPromptDoesNotWaitForALongOneNorStarveIt) {
   Rig rig;
-  const Job first = random_job(1, 30, 10);
-  const Job second = next_turn(first, *rig.run(first), {7, 8, 9});
-  const Record record = rig.run(second);
-  EXPECT_EQ(record->cached_tokens, 30 + 9);  // the last token of an answer is never fed back
-  EXPECT_EQ(record->choices, Rig().run(second)->choices);
-  EXPECT_EQ(rig.run(random_job(2, 60, 1))->cached_tokens, 0);
-}
-
-TEST(Scheduler, ReusesAPromptWhoseEndTheTemplateRewrote) {
-  Rig rig;
-  Job job = random_job(1, 200, 10);
-  rig.run(job);
-  job.prompt[197] = 3;
-  job.prompt.resize(230, 4);
-  const Record record = rig.run(job);
-  EXPECT_GT(record->cached_tokens, 180);
-  EXPECT_EQ(record->choices, Rig().run(job)->choices);
-}
-
-TEST(Scheduler, KeepsTheWorkOfACancelledJob) {
-  Rig rig;
-  const Job first = random_job(1, 30, 100);
-  const Record cancelled = rig.add(first);
-  rig.scheduler.step();
-  cancelled->stop.request_stop();
-  rig.finish();
-  EXPECT_EQ(rig.run(next_turn(first, *cancelled, {7}))->cached_tokens, 30);
-}
-
-TEST(Scheduler, ArrivalsCancellationsAndShortMemoryNeverChangeAnAnswer) {
-  const std::uint64_t enough_for_one = memory_needed_by(random_job(1, 700, 1));
-  for (unsigned seed = 0; seed < 6; ++seed) {
-    std::mt19937 random(seed);
-    const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
-    Rig rig;
-    if (seed % 2 == 0) {
-      rig.leave_free(enough_for_one);
-    }
-    std::vector<std::pair<Job, Record>> runs;
-    for (int arrival = 0; arrival < 25; ++arrival) {
-      // Few distinct seeds, so that prompts often continue one another.
-      Job job = random_job(below(3), 1 + below(600), 1 + below(40), 1 + below(3));
-      job.sampling.repetition_penalty = below(2) == 0 ? 1.0F : 1.3F;
-      runs.emplace_back(job, rig.add(job));
-      for (int steps = below(20); steps > 0; --steps) {
-        rig.scheduler.step();
-      }
-      if (below(3) == 0) {
-        runs[below(arrival + 1)].second->stop.request_stop();
-      }
-    }
-    rig.finish();
-
-    for (const auto& [job, record] : runs) {
-      Choices expected = Rig().run(job)->choices;
-      ASSERT_EQ(record->times_ended, 1);
-      if (record->failure) {
-        ASSERT_EQ(record->failure, ErrorKind::kCancelled);
-        ASSERT_TRUE(record->stop.stop_requested());
-        for (int choice = 0; choice < job.choices; ++choice) {
-          expected[choice].resize(record->choices[choice].size());
-        }
-      }
-      ASSERT_EQ(record->choices, expected) << "seed " << seed;
+  const Record long_one = rig.add(random_job(1, 4 * kMaxBatchTokens, 1));
+  rig.scheduler->step();
+  for (unsigned seed = 2; seed < 8; ++seed) {
+    ASSERT_EQ(long_one->times_ended, 0);
+    const Record short_one = rig.add(random_job(seed, 200, 1));
+    rig.add(random_job(seed + 100, 220, 1));
+    rig.scheduler->step();
+    if (seed == 2) {
+      EXPECT_EQ(short_one->times_ended, 1);
     }
   }
+  EXPECT_EQ(long_one->choices, answer_alone(random_job(1, 4 * kMaxBatchTokens, 1)));
+}
+
+TEST(Scheduler, EachChoiceObeysItsOwnConstraint) {
+  Job job = random_job(1, 20, 40, 3);
+  job.make_constraint = [] { return std::make_unique<PatternConstraint>(); };
+  const Record record = Rig().run(job);
+  for (const auto& tokens : record->choices) {
+    ASSERT_EQ(tokens.size(), 40);
+    for (int position = 1; position < 40; ++position) {
+      if (const std::optional<Token> forced = PatternConstraint::forced_at(position)) {
+        EXPECT_EQ(tokens[position].first, *forced);
+      } else if (tokens[position - 1].first % 2 == 1) {
+        EXPECT_EQ(tokens[position].first % 2, 0);
+      }
+    }
+  }
+  EXPECT_NE(record->choices[0], record->choices[1]);
 }
 
 Record submit(Engine& engine, Job job, std::function<bool()> after_token = [] { return true; }) {
@@ -370,7 +213,7 @@ Record submit(Engine& engine, Job job, std::function<bool()> after_token = [] { 
 TEST(Engine, RefusesOneJobTooManyAndTakesItLater) {
   constexpr int kMaxQueued = 2;
   Rig rig;
-  Engine engine(rig.model, kGiB, kMaxQueued);
+  Engine engine(rig.model, rig.budget, {}, kMaxQueued);
   std::promise<void> gate;
   const auto wait_at_gate = [opened = gate.get_future().share()] {
     opened.wait();
@@ -389,7 +232,7 @@ TEST(Engine, RefusesOneJobTooManyAndTakesItLater) {
 
   records[0]->ended.get_future().wait();
   records[0] = submit(engine, random_job(1, 5, 3));
-  const Choices expected = Rig().run(random_job(1, 5, 3))->choices;
+  const Choices expected = answer_alone(random_job(1, 5, 3));
   for (const Record& record : records) {
     record->ended.get_future().wait();
     EXPECT_EQ(record->times_queued, 1);
@@ -401,7 +244,7 @@ TEST(Engine, FailsUnfinishedJobsWhenDestroyed) {
   Rig rig;
   std::vector<Record> records(kMaxRunningChoices + 1);
   {
-    Engine engine(rig.model, kGiB, 1);
+    Engine engine(rig.model, rig.budget, {}, 1);
     std::ranges::generate(records, [&] { return submit(engine, random_job(1, 5, 1000000)); });
   }
   for (const Record& record : records) {

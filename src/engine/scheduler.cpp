@@ -1,89 +1,45 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
-#include <bit>
 #include <memory>
 #include <optional>
 #include <utility>
 
 #include "base/arithmetic.h"
 #include "base/log.h"
+#include "engine/prompt_shares.h"
 
 namespace rung {
 namespace {
 
-/// Answers that are under way wait for the whole batch, so it is kept short while there are any.
-constexpr int kBatchTokensWhileDecoding = 128;
+/// A pass that has run longer is finished and cached even if it is cancelled. Otherwise a client
+/// whose time-out is shorter than one pass would get no further however often it tried.
+constexpr double kMostSecondsToLose = 3;
 
-/// Many templates end a prompt with a few tokens, such as an opening <think>, that they leave out
-/// when the same turn comes back as history. A checkpoint this far from the end still fits then.
-constexpr int kCheckpointMargin = 8;
+constexpr int kPassesWithoutDraftsAfterFailure = 32;
 
-/// That checkpoint costs one more pass over the weights, so it must save at least this many tokens.
-constexpr int kMinCheckpointGain = 64;
-
-/// The model keeps the working space of its largest batch. So where memory is tight, batches stay
-/// small and leave nearly all of it to the KV cache.
-int choose_batch_tokens(const ModelSpec& spec, std::uint64_t spare_bytes) {
-  constexpr std::uint64_t kSpareToWorkingSpace = 8;
-  constexpr int kMinBatchTokens = 2 * kMaxRunningChoices;
-  const std::uint64_t bytes_per_token = 2 * sizeof(float) * (spec.width + spec.feed_forward_width);
-  const std::uint64_t affordable = spare_bytes / kSpareToWorkingSpace / bytes_per_token;
-  return static_cast<int>(
-      std::bit_floor(std::clamp<std::uint64_t>(affordable, kMinBatchTokens, kMaxBatchTokens)));
+int count_tokens(const Batch& batch) {
+  std::size_t count = 0;
+  for (const BatchEntry& entry : batch.entries) {
+    count += entry.tokens.size();
+  }
+  return static_cast<int>(count);
 }
 
 }  // namespace
 
-/// What the choices of one job share.
-struct Scheduler::Task {
-  Job job;
-  int unfinished_choices = 0;
-  bool has_started = false;
-  bool has_ended = false;
-  int cached_tokens = 0;
-  /// A prefix of the prompt, to be kept for the next turn.
-  std::optional<Sequence> checkpoint;
-  /// The length at which to replace `checkpoint`, or zero.
-  int checkpoint_length = 0;
-};
-
-/// One choice. A job has a single stream until its prompt is computed.
-struct Scheduler::Stream {
-  std::shared_ptr<Task> task;
-  int choice = 0;
-  /// A prefix of the prompt followed by `generated`. It is emptied to free memory; computing it
-  /// again gives the same bits.
-  Sequence sequence;
-  std::vector<Token> generated;
-  TokenHistory history;
-  std::shared_ptr<Constraint> constraint;
-  /// It and all younger streams wait until some stream has finished and given its memory back.
-  bool is_paused = false;
-  /// It was in a batch that failed, and runs alone to show whether it was the cause.
-  bool is_suspect = false;
-  bool is_finished = false;
-
-  int prompt_length() const { return static_cast<int>(task->job.prompt.size()); }
-
-  int tokens_to_compute() const {
-    return prompt_length() + static_cast<int>(generated.size()) - sequence.length();
-  }
-
-  bool is_decoding() const { return !generated.empty() && tokens_to_compute() == 1; }
-
-  std::span<const Token> next_tokens() const {
-    if (sequence.length() < prompt_length()) {
-      return std::span(task->job.prompt).subspan(sequence.length());
-    }
-    return std::span(generated).subspan(sequence.length() - prompt_length());
-  }
-};
-
-Scheduler::Scheduler(Model& model, std::uint64_t spare_bytes, std::function<void()> on_job_end)
+Scheduler::Scheduler(Model& model, MemoryBudget& budget, SchedulerOptions options,
+                     std::function<void()> on_job_end)
     : model_(model),
-      max_batch_tokens_(choose_batch_tokens(model.spec(), spare_bytes)),
-      on_job_end_(std::move(on_job_end)) {}
+      speculates_(options.speculates),
+      clock_(std::move(options.clock)),
+      on_job_end_(std::move(on_job_end)),
+      limits_(model, budget.free_bytes()),
+      cache_(std::move(options.cache), model.sequence_bytes(kPageTokens), limits_.cache_bytes(),
+             budget),
+      speculator_(std::move(options.make_drafter), model.spec().vocabulary_size,
+                  limits_.cost_slope(), limits_.max_draft_rows()),
+      mask_(divide_up(model.spec().vocabulary_size, 32)) {}
 
 Scheduler::~Scheduler() = default;
 
@@ -103,19 +59,23 @@ bool Scheduler::is_idle() const {
 void Scheduler::step(const std::stop_token& interrupt) {
   end_cancelled_tasks();
   remove_finished_streams();
-  if (streams_.empty()) {
-    return;
-  }
   plan();
-  batch_.is_cancelled = [&] { return interrupt.stop_requested() || is_batch_cancelled(); };
-  std::optional<BatchResult> result;
-  try {
-    result = model_.forward(batch_);
-  } catch (const std::exception&) {
-    recover(current_error());
-  }
-  if (result) {
-    advance(*result);
+  if (!batched_.empty()) {
+    const double start = clock_();
+    batch_.is_cancelled = [&] {
+      return interrupt.stop_requested() || should_abandon_pass(clock_() - start);
+    };
+    std::optional<BatchResult> result;
+    try {
+      result = model_.forward(batch_);
+    } catch (const std::exception&) {
+      recover(current_error());
+    }
+    if (result) {
+      has_released_working_space_ = false;
+      record_time(clock_() - start);
+      advance(*result);
+    }
   }
   remove_finished_streams();
 }
@@ -124,133 +84,209 @@ void Scheduler::fail_all(const Error& error) {
   for (const Stream& stream : streams_) {
     end_task(*stream.task, &error);
   }
-  streams_.clear();
+  remove_finished_streams();
 }
 
 // Planning
 
 void Scheduler::plan() {
+  const std::vector<StreamHandle> running = find_running_streams();
+  std::vector<Stream*> answers;
+  std::vector<Stream*> prompts;
+  for (const auto stream : running) {
+    stream->input.clear();
+    if (stream->is_decoding() || catch_up_from_cache(*stream)) {
+      (stream->is_decoding() ? answers : prompts).push_back(&*stream);
+    }
+  }
+  // Every answer under way gets its token. Prompts get the rest of the pass, or else drafts do.
+  for (Stream* stream : answers) {
+    stream->take_input(1);
+  }
+  share_room(prompts, limits_.prompt_room(static_cast<int>(answers.size())), cache_.is_on());
+  batch_has_prompts_ = !prompts.empty();
+  if (speculates_ && passes_without_drafts_ == 0 && prompts.empty() && !answers.empty()) {
+    add_drafts(answers);
+  }
+
   batch_.entries.clear();
   batched_.clear();
-  auto end_of_running = streams_.begin();
-  for (int count = 0;
-       count < kMaxRunningChoices && end_of_running != streams_.end() && !end_of_running->is_paused;
-       ++count) {
-    ++end_of_running;
-  }
-
-  const auto suspect = std::ranges::find_if(streams_.begin(), end_of_running, &Stream::is_suspect);
-  if (suspect != end_of_running) {
-    add_to_batch(suspect, max_batch_tokens_);
-    return;
-  }
-
-  // Every answer under way gets its token, and prompts share the rest in order of arrival.
-  const auto decoding = static_cast<int>(
-      std::ranges::count_if(streams_.begin(), end_of_running, &Stream::is_decoding));
-  int room = decoding > 0 ? std::min(kBatchTokensWhileDecoding, max_batch_tokens_) - decoding
-                          : max_batch_tokens_;
-  for (auto stream = streams_.begin(); stream != end_of_running; ++stream) {
-    if (stream->is_decoding()) {
-      add_to_batch(stream, 1);
-    } else if (room > 0) {
-      add_to_batch(stream, room);
-      room -= static_cast<int>(batch_.entries.back().tokens.size());
+  for (const auto stream : running) {
+    if (const int count = static_cast<int>(stream->input.size()); count > 0) {
+      batch_.entries.push_back(
+          {.sequence = &stream->sequence,
+           .tokens = stream->input,
+           .wanted_logits = std::max(count - stream->tokens_to_compute() + 1, 0)});
+      batched_.push_back(stream);
     }
   }
 }
 
-void Scheduler::add_to_batch(StreamHandle stream, int max_tokens) {
-  if (!stream->task->has_started) {
-    start(*stream);
+std::vector<Scheduler::StreamHandle> Scheduler::find_running_streams() {
+  std::vector<StreamHandle> running;
+  for (auto stream = streams_.begin();
+       stream != streams_.end() && !stream->is_paused && running.size() < kMaxRunningChoices;
+       ++stream) {
+    if (stream->is_suspect) {
+      return {stream};
+    }
+    running.push_back(stream);
   }
-  const std::span<const Token> tokens = stream->next_tokens();
-  int count = std::min(static_cast<int>(tokens.size()), max_tokens);
-  if (const int distance = stream->task->checkpoint_length - stream->sequence.length();
-      distance > 0) {
-    count = std::min(count, distance);
-  }
-  batch_.entries.push_back({.sequence = &stream->sequence,
-                            .tokens = tokens.first(count),
-                            .wanted_logits = count == stream->tokens_to_compute() ? 1 : 0});
-  batched_.push_back(stream);
+  return running;
 }
 
-void Scheduler::start(Stream& stream) {
-  Task& task = *stream.task;
-  task.has_started = true;
-  if (task.job.sampling.repetition_penalty != 1) {
-    stream.history = TokenHistory(task.job.prompt);
+/// Before each piece of a prompt, since another job may have computed it meanwhile. Returns false
+/// while there is more to read from the disk.
+bool Scheduler::catch_up_from_cache(Stream& stream) {
+  const Job& job = stream.job();
+  if (!std::exchange(stream.task->has_started, true)) {
+    stream.tokens = job.prompt;
+    if (job.sampling.repetition_penalty != 1) {
+      stream.history = TokenHistory(job.prompt);
+    }
   }
-  task.checkpoint = checkpoints_.take(task.job.prompt);
-  if (task.checkpoint) {
-    stream.sequence = *task.checkpoint;
-    task.cached_tokens = stream.sequence.length();
+  // The last token is always computed, for its logits.
+  return cache_.restore(job.cache_scope, std::span(stream.tokens).first(stream.tokens.size() - 1),
+                        stream.sequence);
+}
+
+void Scheduler::add_drafts(std::span<Stream* const> answers) {
+  const int choices = static_cast<int>(answers.size());
+  const int longest = speculator_.longest_draft(choices);
+  if (longest == 0) {
+    return;
   }
-  if (stream.tokens_to_compute() >= kMinCheckpointGain + kCheckpointMargin) {
-    task.checkpoint_length = stream.prompt_length() - kCheckpointMargin;
+  std::vector<Speculation*> speculations;
+  for (Stream* stream : answers) {
+    try {
+      if (!stream->speculation) {
+        stream->speculation = speculator_.begin(stream->job(), stream->constraint.get());
+      }
+      // A pass gives one token more than its draft.
+      const int room = stream->job().max_tokens - stream->history.generated() - 1;
+      speculator_.propose(*stream->speculation,
+                          {.tokens = stream->tokens,
+                           .history = stream->history,
+                           .choice = stream->choice,
+                           .max_tokens = std::min(longest, room)},
+                          choices);
+      speculations.push_back(stream->speculation.get());
+    } catch (const std::exception&) {
+      fail_with_current_error(*stream->task);
+      return;
+    }
+  }
+  speculator_.select(speculations);
+  for (Stream* stream : answers) {
+    const std::vector<Token>& draft = stream->speculation->draft;
+    stream->input.insert(stream->input.end(), draft.begin(), draft.end());
   }
 }
 
-bool Scheduler::is_batch_cancelled() const {
+bool Scheduler::should_abandon_pass(double seconds_so_far) {
+  if (seconds_so_far > kMostSecondsToLose) {
+    end_cancelled_tasks();
+    return false;
+  }
   // One unwanted token is not worth the neighbours' repeating their pass. A chunk of prompt is.
   return std::ranges::any_of(batched_, [this](StreamHandle stream) {
-    return stream->task->job.stop.stop_requested() &&
-           (!stream->is_decoding() || batched_.size() == 1);
+    return stream->job().stop.stop_requested() && (!stream->is_decoding() || batched_.size() == 1);
   });
 }
 
 // After a forward pass
 
+void Scheduler::record_time(double seconds) {
+  const int tokens = count_tokens(batch_);
+  if (batch_has_prompts_) {
+    limits_.record_prefill(tokens, seconds);
+    speculator_.costs().interrupt();
+  } else {
+    speculator_.costs().record(tokens, seconds);
+  }
+  passes_without_drafts_ = std::max(passes_without_drafts_ - 1, 0);
+}
+
 void Scheduler::advance(const BatchResult& result) {
-  std::size_t next_row = 0;
+  std::size_t first_row = 0;
   for (std::size_t index = 0; index < batched_.size(); ++index) {
-    const auto stream = batched_[index];
-    Task& task = *stream->task;
-    stream->is_suspect = false;
-    if (stream->sequence.length() == task.checkpoint_length) {
-      task.checkpoint = stream->sequence;
-      task.checkpoint_length = 0;
-    }
-    if (batch_.entries[index].wanted_logits == 0) {
-      continue;
+    Stream& stream = *batched_[index];
+    Task& task = *stream.task;
+    const int rows = batch_.entries[index].wanted_logits;
+    stream.is_suspect = false;
+    if (stream.choice == 0) {
+      const int end = stream.sequence.length();
+      const int start = end - static_cast<int>(stream.input.size());
+      task.computed_prompt_tokens +=
+          std::max(std::min(end, static_cast<int>(task.job.prompt.size())) - start, 0);
     }
     try {
-      sample_choices(stream, result.logits_row(next_row++));
+      if (rows > 0 && stream.history.generated() == 0) {
+        begin_choices(batched_[index], result.logits_row(first_row));
+      } else if (rows > 0) {
+        check_draft(stream, result, first_row);
+      }
     } catch (const std::exception&) {
-      const Error error = current_error();
-      end_task(task, &error);
+      fail_with_current_error(task);
+    }
+    first_row += rows;
+
+    // Rejected drafts go. Whole pages are cached at once, for others to share while this runs.
+    stream.sequence.truncate(static_cast<int>(stream.tokens.size()) - 1);
+    if (const int pages = stream.sequence.length() / kPageTokens; pages > stream.kept_pages) {
+      keep(stream, pages * kPageTokens);
+    }
+    if (task.unfinished_choices == 0) {
+      end_task(task, nullptr);
     }
   }
 }
 
-void Scheduler::sample_choices(StreamHandle stream, std::span<const float> logits) {
+void Scheduler::begin_choices(StreamHandle stream, std::span<const float> logits) {
+  // The others share the prompt's pages, and draw their first tokens from the same logits.
+  const Job& job = stream->job();
   const auto end = std::next(stream);
-  if (stream->generated.empty()) {
-    // The copies share the prompt's pages, and draw their first tokens from the same logits.
-    for (int choice = 1; choice < stream->task->job.choices; ++choice) {
-      streams_.insert(end, *stream)->choice = choice;
-    }
+  for (int choice = 1; choice < job.choices; ++choice) {
+    streams_.insert(end, {.task = stream->task,
+                          .choice = choice,
+                          .tokens = stream->tokens,
+                          .sequence = stream->sequence,
+                          .history = stream->history});
   }
-  for (; stream != end && !stream->task->has_ended; ++stream) {
+  for (; stream != end && !stream->is_over(); ++stream) {
+    stream->constraint = job.make_constraint ? job.make_constraint() : nullptr;
     sample(*stream, logits);
   }
 }
 
-void Scheduler::sample(Stream& stream, std::span<const float> logits) {
-  Task& task = *stream.task;
-  const Job& job = task.job;
-  if (job.make_constraint && stream.generated.empty()) {
-    stream.constraint = job.make_constraint();
+/// Samples as if there were no draft. Each row of logits is good only if the draft guessed every
+/// token before it.
+void Scheduler::check_draft(Stream& stream, const BatchResult& result, std::size_t first_row) {
+  const int rows = std::max(1 - stream.tokens_to_compute(), 1);
+  const std::span<const Token> draft = std::span(stream.input).last(rows - 1);
+  const std::size_t known = stream.tokens.size();
+  stream.task->drafted_tokens += static_cast<int>(draft.size());
+  for (std::size_t row = 0; !stream.is_over(); ++row) {
+    sample(stream, result.logits_row(first_row + row));
+    if (row == draft.size() || stream.tokens.back() != draft[row]) {
+      break;
+    }
+    ++stream.task->accepted_tokens;
   }
-  mask_.resize(divide_up(logits.size(), 32));
+  if (stream.speculation) {
+    stream.speculation->learn(std::span(stream.tokens).subspan(known));
+  }
+}
+
+void Scheduler::sample(Stream& stream, std::span<const float> logits) {
+  const Job& job = stream.job();
   const bool is_limited = stream.constraint && stream.constraint->fill_mask(mask_);
   const Token token = sampler_.sample(logits, job.sampling, stream.history, stream.choice,
                                       is_limited ? TokenMask(mask_) : TokenMask());
   if (stream.constraint) {
     stream.constraint->accept(token);
   }
-  stream.generated.push_back(token);
+  stream.tokens.push_back(token);
   stream.history.add_generated(token);
   if (job.top_logprobs) {
     sampler_.find_logprobs(logits, token, *job.top_logprobs, logprobs_);
@@ -264,20 +300,16 @@ void Scheduler::sample(Stream& stream, std::span<const float> logits) {
                               .is_last = is_last});
   if (is_last || !wants_more) {
     stream.is_finished = true;
-    keep_checkpoints(stream);
-    if (--task.unfinished_choices == 0) {
-      end_task(task, nullptr);
-    }
+    --stream.task->unfinished_choices;
   }
 }
 
 // After a failed pass, which left every sequence as it was
 
 void Scheduler::recover(const Error& error) {
-  if (error.kind() == ErrorKind::kCancelled) {
-    return;
-  }
-  if (error.kind() == ErrorKind::kOutOfMemory && make_room()) {
+  const bool is_short_of_memory = error.kind() == ErrorKind::kOutOfMemory;
+  if (error.kind() == ErrorKind::kCancelled || (is_short_of_memory && cache_.give_way()) ||
+      drop_drafts() || (is_short_of_memory && make_room())) {
     return;
   }
   if (batched_.size() == 1) {
@@ -289,57 +321,50 @@ void Scheduler::recover(const Error& error) {
   }
 }
 
+/// A job must not fail of a token that was only guessed, or for memory that a drafter holds.
+bool Scheduler::drop_drafts() {
+  passes_without_drafts_ = kPassesWithoutDraftsAfterFailure;
+  bool had_any = false;
+  for (Stream& stream : streams_) {
+    had_any = std::exchange(stream.speculation, nullptr) != nullptr || had_any;
+  }
+  return had_any;
+}
+
 /// Takes the cheapest step that is left towards a batch that fits. The oldest stream never gives
 /// way, so it finishes if it can fit alone, and then another is the oldest.
 bool Scheduler::make_room() {
-  if (free_idle_memory()) {
+  const int tokens = count_tokens(batch_);
+  model_.release_working_space();
+  if (!std::exchange(has_released_working_space_, true) ||
+      (tokens > kMaxBatchTokens && limits_.shrink_room(tokens))) {
     return true;
   }
   const auto youngest = batched_.back();
+  for (auto stream = std::prev(streams_.end()); stream != youngest; --stream) {
+    if (stream->sequence.length() > 0) {
+      stream->sequence = model_.new_sequence();
+      stream->kept_pages = 0;
+      stream->is_paused = true;
+      return true;
+    }
+  }
   if (youngest == streams_.begin()) {
-    return false;
+    return limits_.shrink_room(tokens);
   }
   log_debug("memory is short, so a request waits for an earlier one");
   youngest->is_paused = true;
   return true;
 }
 
-/// Drops the checkpoints, or else the KV cache of the youngest stream that is behind the batch.
-bool Scheduler::free_idle_memory() {
-  bool had_checkpoints = checkpoints_.drop();
-  for (const Stream& stream : streams_) {
-    had_checkpoints = had_checkpoints || stream.task->checkpoint.has_value();
-    stream.task->checkpoint.reset();
-    stream.task->checkpoint_length = 0;
-  }
-  if (had_checkpoints) {
-    return true;
-  }
-  for (auto stream = std::prev(streams_.end()); stream != batched_.back(); --stream) {
-    if (stream->sequence.length() > 0) {
-      stream->sequence = model_.new_sequence();
-      stream->task->cached_tokens = 0;
-      stream->is_paused = true;
-      return true;
-    }
-  }
-  return false;
-}
-
 // Endings
 
-void Scheduler::keep_checkpoints(const Stream& stream) {
-  Task& task = *stream.task;
-  if (stream.choice != 0 || !task.has_started) {
-    return;
+void Scheduler::keep(Stream& stream, int length) {
+  stream.kept_pages = length / kPageTokens;
+  // Clients go on from the first choice, and a hundred others would crowd the cache.
+  if (stream.choice == 0) {
+    cache_.keep(stream.job().cache_scope, std::span(stream.tokens).first(length), stream.sequence);
   }
-  std::vector<Token> tokens = task.job.prompt;
-  tokens.insert(tokens.end(), stream.generated.begin(), stream.generated.end());
-  std::vector<Sequence> sequences = {stream.sequence};
-  if (task.checkpoint) {
-    sequences.push_back(*std::exchange(task.checkpoint, std::nullopt));
-  }
-  checkpoints_.keep(std::move(tokens), std::move(sequences));
 }
 
 void Scheduler::end_task(Task& task, const Error* failure) {
@@ -349,16 +374,22 @@ void Scheduler::end_task(Task& task, const Error* failure) {
   on_job_end_();
   if (failure != nullptr) {
     task.job.listener->on_failed(*failure);
-  } else {
-    task.job.listener->on_completed({.cached_tokens = task.cached_tokens});
+    return;
   }
+  const int not_computed = static_cast<int>(task.job.prompt.size()) - task.computed_prompt_tokens;
+  task.job.listener->on_completed({.cached_tokens = std::max(not_computed, 0),
+                                   .drafted_tokens = task.drafted_tokens,
+                                   .accepted_tokens = task.accepted_tokens});
+}
+
+void Scheduler::fail_with_current_error(Task& task) {
+  const Error error = current_error();
+  end_task(task, &error);
 }
 
 void Scheduler::end_cancelled_tasks() {
   for (const Stream& stream : streams_) {
-    if (!stream.task->has_ended && stream.task->job.stop.stop_requested()) {
-      // A chat goes on after Ctrl-C, and a client that timed out tries again.
-      keep_checkpoints(stream);
+    if (!stream.task->has_ended && stream.job().stop.stop_requested()) {
       const Error cancelled(ErrorKind::kCancelled, "the request was cancelled");
       end_task(*stream.task, &cancelled);
     }
@@ -368,13 +399,16 @@ void Scheduler::end_cancelled_tasks() {
 void Scheduler::remove_finished_streams() {
   // Paused streams try again once memory has come back, or they have no one left to wait for.
   bool should_resume = false;
-  const Stream* oldest = streams_.empty() ? nullptr : &streams_.front();
-  streams_.remove_if([&](const Stream& stream) {
-    const bool is_over = stream.is_finished || stream.task->has_ended;
-    should_resume = should_resume || (is_over && (stream.task->has_started || &stream == oldest));
-    return is_over;
-  });
+  for (Stream& stream : streams_) {
+    if (stream.is_over()) {
+      // Cancelled work too: a chat goes on after Ctrl-C, and a client that timed out tries again.
+      keep(stream, stream.sequence.length());
+      should_resume = should_resume || stream.task->has_started || &stream == &streams_.front();
+    }
+  }
+  streams_.remove_if([](const Stream& stream) { return stream.is_over(); });
   if (should_resume) {
+    limits_.reset_room();
     for (Stream& stream : streams_) {
       stream.is_paused = false;
     }

@@ -8,22 +8,34 @@
 #include <stop_token>
 #include <vector>
 
-#include "engine/checkpoints.h"
+#include "engine/cache/prefix_cache.h"
+#include "engine/clock.h"
+#include "engine/draft/speculator.h"
 #include "engine/job.h"
+#include "engine/pass_limits.h"
 #include "engine/sampler.h"
+#include "engine/stream.h"
 #include "model/model.h"
 
 namespace rung {
 
-/// Choices that advance in one step. Later ones wait.
-inline constexpr int kMaxRunningChoices = 16;
+/// None of these changes an answer.
+struct SchedulerOptions {
+  PrefixCacheOptions cache;
+  bool speculates = true;
+  /// A drafter beside look-up and forced tokens, or empty.
+  DrafterFactory make_drafter;
+  Clock clock = steady_seconds;
+};
 
-/// Has no thread of its own, and is used from one. Older jobs come first, for time and for memory.
+/// Has no thread of its own, and is used from one. Older jobs come first for memory.
 class Scheduler {
  public:
-  /// `spare_bytes` is what the weights left of the memory budget.
-  /// `on_job_end` is called just before each job's listener hears of its end.
-  Scheduler(Model& model, std::uint64_t spare_bytes, std::function<void()> on_job_end = [] {});
+  /// `budget` is the model's. `on_job_end` is called just before each job's listener hears of its
+  /// end.
+  Scheduler(
+      Model& model, MemoryBudget& budget, SchedulerOptions options = {},
+      std::function<void()> on_job_end = [] {});
   ~Scheduler();
 
   void add(Job job);
@@ -36,38 +48,46 @@ class Scheduler {
   void fail_all(const Error& error);
 
  private:
-  struct Task;
-  struct Stream;
   using StreamHandle = std::list<Stream>::iterator;
 
   void plan();
-  void add_to_batch(StreamHandle stream, int max_tokens);
-  void start(Stream& stream);
-  bool is_batch_cancelled() const;
+  std::vector<StreamHandle> find_running_streams();
+  bool catch_up_from_cache(Stream& stream);
+  void add_drafts(std::span<Stream* const> answers);
+  bool should_abandon_pass(double seconds_so_far);
 
+  void record_time(double seconds);
   void advance(const BatchResult& result);
-  void sample_choices(StreamHandle stream, std::span<const float> logits);
+  void begin_choices(StreamHandle stream, std::span<const float> logits);
+  void check_draft(Stream& stream, const BatchResult& result, std::size_t first_row);
   void sample(Stream& stream, std::span<const float> logits);
 
   void recover(const Error& error);
+  bool drop_drafts();
   bool make_room();
-  bool free_idle_memory();
 
-  void keep_checkpoints(const Stream& stream);
+  void keep(Stream& stream, int length);
   void end_task(Task& task, const Error* failure);
+  void fail_with_current_error(Task& task);
   void end_cancelled_tasks();
   void remove_finished_streams();
 
   Model& model_;
-  int max_batch_tokens_;
+  bool speculates_;
+  Clock clock_;
   std::function<void()> on_job_end_;
+  PassLimits limits_;
+  PrefixCache cache_;
+  Speculator speculator_;
+  int passes_without_drafts_ = 0;            // still to come, after a failure
+  bool has_released_working_space_ = false;  // since the last pass that worked
   Sampler sampler_;
   Logprobs logprobs_;
   std::vector<std::uint32_t> mask_;
-  Checkpoints checkpoints_;
   std::list<Stream> streams_;  // oldest first
   Batch batch_;
-  std::vector<StreamHandle> batched_;  // one for each entry of `batch_`
+  bool batch_has_prompts_ = false;
+  std::vector<StreamHandle> batched_;  // one for each entry of `batch_`, oldest first
 };
 
 }  // namespace rung

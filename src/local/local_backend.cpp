@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "engine/engine.h"
 #include "hub/resolve.h"
+#include "local/engine_setup.h"
 #include "local/expert_metrics.h"
 #include "local/job_maker.h"
 #include "local/model_options.h"
@@ -37,15 +38,16 @@ struct LocalBackend::Parts {
         own_budget(options.memory_bytes > 0
                        ? std::make_unique<MemoryBudget>(options.memory_bytes, &process_budget)
                        : nullptr),
-        model(file, local_model_options(options.quantise_kv), pool,
-              own_budget ? *own_budget : process_budget),
+        budget(own_budget ? *own_budget : process_budget),
+        setup(options, file, pool, budget),
+        model(file, local_model_options(options.quantise_kv), pool, budget),
         spare_bytes(model.spare_bytes()),
         context(choose_context(options.context, model.spec())),
         tokenizer(file.metadata()),
         jobs(
             file.metadata(), tokenizer,
             {.backend = name, .vocabulary_size = model.spec().vocabulary_size, .context = context}),
-        engine(model, spare_bytes, options.max_queued) {
+        engine(model, budget, setup.scheduler_options(), options.max_queued) {
     if (tokenizer.size() > model.spec().vocabulary_size) {
       fail(ErrorKind::kBadFile,
            "{} is inconsistent: its tokenizer has {} tokens, but its embeddings have {}. Download "
@@ -59,6 +61,8 @@ struct LocalBackend::Parts {
 
   std::string name;
   std::unique_ptr<MemoryBudget> own_budget;
+  MemoryBudget& budget;
+  EngineSetup setup;
   Model model;
   std::uint64_t spare_bytes;  // what the weights left of the budget
   int context;
@@ -80,7 +84,9 @@ void LocalBackend::Parts::require_memory_for(int prompt_tokens) const {
 }
 
 void LocalBackend::Parts::start(Request request, const EventSink& sink, std::stop_token stop) {
+  std::string cache_scope = request.cache_scope;
   if (std::optional<Job> job = jobs.make(std::move(request), sink, std::move(stop))) {
+    job->cache_scope = std::move(cache_scope);
     require_memory_for(static_cast<int>(job->prompt.size()));
     engine.submit(std::move(*job));
   }

@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/thread_pool.h"
 #include "chat/backend.h"
+#include "config/config.h"
 
 namespace rung {
 
@@ -24,6 +25,9 @@ struct LocalOptions {
   bool quantise_kv = false;
   /// Requests that may wait. One more fails with kBusy.
   int max_queued = 64;
+  /// A MODEL, kNoDrafter, or empty for drafts that need no model.
+  std::string drafter;
+  PrefixCacheConfig prefix_cache = {.store = PrefixStore::kMemory};
 };
 
 class LocalBackend : public Backend {

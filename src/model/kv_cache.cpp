@@ -1,11 +1,28 @@
 #include "model/kv_cache.h"
 
+#include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
 
 namespace rung {
+namespace {
+
+static_assert(kPageTokens == kPagePositions);
+
+bool is_unshared(const KvPage& page) {
+  if (page.use_count() > 1) {
+    return false;
+  }
+  // use_count() orders nothing. Dropping a copy does, so writes come after the reads of whichever
+  // thread last held the page.
+  KvPage(page).reset();
+  return true;
+}
+
+}  // namespace
 
 KvLayout::KvLayout(const ModelSpec& spec, KvType type, const Kernels& all_kernels)
     : kernels(type == KvType::kQ8 ? all_kernels.kv_q8 : all_kernels.kv_f16),
@@ -18,6 +35,20 @@ Sequence::Sequence(const KvLayout& layout) : layer_lengths_(layout.layers) {}
 
 std::uint64_t Sequence::bytes() const {
   return pages_.empty() ? 0 : pages_.size() * pages_.front()->size();
+}
+
+void Sequence::truncate(int length) {
+  // What is left in the last page is never read, and is written over.
+  for (int& layer_length : layer_lengths_) {
+    layer_length = std::min(layer_length, length);
+  }
+  pages_.resize(std::min<std::size_t>(pages_.size(), divide_up(length, kPageTokens)));
+}
+
+void Sequence::restore(std::vector<KvPage> pages, int length) {
+  RUNG_CHECK(std::cmp_equal(pages.size(), divide_up(length, kPageTokens)));
+  pages_ = std::move(pages);
+  std::ranges::fill(layer_lengths_, length);
 }
 
 KvAppend::KvAppend(Sequence& sequence, const KvLayout& layout, LayerRange layers, int tokens)
@@ -38,7 +69,7 @@ void KvAppend::allocate(MemoryBudget& budget) {
   auto& pages = sequence_.pages_;
   const std::size_t end = divide_up(first_position_ + tokens_, kPagePositions);
   for (std::size_t page = first_position_ / kPagePositions; page < end; ++page) {
-    if (page < pages.size() && pages[page].use_count() == 1) {
+    if (page < pages.size() && is_unshared(pages[page])) {
       continue;
     }
     auto fresh = std::make_shared<Buffer>(budget, layout_.page_bytes(), "the KV cache");

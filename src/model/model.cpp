@@ -94,6 +94,10 @@ int Model::max_batch_tokens() const {
   return streams_experts() ? kMaxStreamingBatchTokens : kMaxBatchTokens;
 }
 
+void Model::release_working_space() {
+  parts_->decoder.reset();
+}
+
 std::optional<ExpertCounts> Model::expert_counts() const {
   return parts_->experts ? std::optional(parts_->experts->counts()) : std::nullopt;
 }

@@ -51,6 +51,9 @@ class Model {
   /// The most tokens that it pays to put in one pass. Each pass reads the streamed experts again.
   int max_batch_tokens() const;
 
+  /// Frees the buffers that are kept from the largest batch so far, and the last result with them.
+  void release_working_space();
+
   /// Nothing for a dense model. From any thread.
   std::optional<ExpertCounts> expert_counts() const;
 

@@ -12,9 +12,16 @@ enum class KvType { kF16, kQ8 };
 class Buffer;
 struct KvLayout;
 
-/// A copy is a checkpoint: it shares every page, and a shared page is copied before it is written.
-/// To go back, assign the checkpoint. That will hold for recurrent layers too, where cutting a
-/// sequence short cannot.
+inline constexpr int kPageTokens = 64;
+
+/// Every layer's keys and values for kPageTokens positions. A page is copied before it is written
+/// if anyone else holds it, so another thread may read one that it holds.
+using KvPage = std::shared_ptr<Buffer>;
+
+/// A copy is a checkpoint: it shares every page. To go back, assign the checkpoint.
+///
+/// `truncate` and `restore` rely on every layer's keeping all of its positions, as sliding-window
+/// layers here do too. A recurrent layer can only go back to a checkpoint.
 class Sequence {
  public:
   explicit Sequence(const KvLayout& layout);
@@ -25,10 +32,18 @@ class Sequence {
   /// Memory in its pages, shared or not.
   std::uint64_t bytes() const;
 
+  const std::vector<KvPage>& pages() const { return pages_; }
+
+  /// Forgets the tokens from position `length` on, if there are any.
+  void truncate(int length);
+
+  /// Becomes the first `length` tokens in `pages`, which the same model filled.
+  void restore(std::vector<KvPage> pages, int length);
+
  private:
   friend class KvAppend;
 
-  std::vector<std::shared_ptr<Buffer>> pages_;
+  std::vector<KvPage> pages_;
   /// They differ only while a prompt is going through a range of layers at a time.
   std::vector<int> layer_lengths_;
 };

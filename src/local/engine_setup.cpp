@@ -1,0 +1,51 @@
+#include "local/engine_setup.h"
+
+#include "base/log.h"
+#include "hub/resolve.h"
+#include "hub/settings.h"
+#include "kernels/kernels.h"
+#include "local/model_options.h"
+
+namespace rung {
+namespace {
+
+std::optional<DiskCacheOptions> describe_disk_cache(const LocalOptions& options,
+                                                    const GgufFile& file) {
+  DiskCacheOptions disk = {
+      .max_bytes = options.prefix_cache.disk_bytes,
+      // Another build may add in another order.
+      .files = {FileVersion("/proc/self/exe")},
+      .settings = fmt::format("{} {}", chosen_kernels().name, options.quantise_kv ? "q8" : "f16")};
+  for (std::size_t part = 0; part < file.part_count(); ++part) {
+    disk.files.emplace_back(file.part(part).path());
+  }
+  try {
+    disk.folder = store_folder() / "prefix_cache";
+  } catch (const Error& error) {
+    log_warning("the prefix cache is kept in memory only: {}", error.what());
+    return std::nullopt;
+  }
+  return disk;
+}
+
+}  // namespace
+
+EngineSetup::EngineSetup(const LocalOptions& options, const GgufFile& file, ThreadPool& pool,
+                         MemoryBudget& budget) {
+  PrefixCacheOptions& cache = scheduler_options_.cache;
+  cache.is_on = options.prefix_cache.store != PrefixStore::kOff;
+  if (options.prefix_cache.store == PrefixStore::kDisk) {
+    cache.disk = describe_disk_cache(options, file);
+  }
+  scheduler_options_.speculates = options.drafter != kNoDrafter;
+  if (options.drafter.empty() || options.drafter == kNoDrafter) {
+    return;
+  }
+  const GgufFile drafter_file(resolve_model(options.drafter, pool).path);
+  require_same_tokenizer(file.metadata(), drafter_file.metadata());
+  small_model_.emplace(drafter_file, local_model_options(options.quantise_kv), pool, budget);
+  drafter_.emplace(*small_model_, cache.is_on, budget);
+  scheduler_options_.make_drafter = drafter_->factory();
+}
+
+}  // namespace rung

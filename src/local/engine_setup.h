@@ -1,0 +1,29 @@
+// Gives a local model's engine its drafter and its place on disk.
+#pragma once
+
+#include <optional>
+
+#include "engine/draft/draft_model.h"
+#include "engine/scheduler.h"
+#include "local/local_backend.h"
+#include "weights/gguf.h"
+
+namespace rung {
+
+class EngineSetup {
+ public:
+  /// Fetches, checks and loads the drafter, if there is one. Call it before the weights in `file`
+  /// are read: a wrong drafter is then refused at once, and a right one has its memory.
+  EngineSetup(const LocalOptions& options, const GgufFile& file, ThreadPool& pool,
+              MemoryBudget& budget);
+
+  /// The engine that gets these must not outlive this.
+  const SchedulerOptions& scheduler_options() const { return scheduler_options_; }
+
+ private:
+  std::optional<Model> small_model_;
+  std::optional<DraftModel> drafter_;
+  SchedulerOptions scheduler_options_;
+};
+
+}  // namespace rung
