@@ -65,11 +65,16 @@ def run_and_count(command: list[str], report_option: str, environment: dict[str,
     return counts + Counts(failed=1) if status != 0 and counts.failed == 0 else counts
 
 
-def ctest(preset: str, arguments: list[str]) -> Counts:
-    dev("build", preset, "all")
+def ctest(preset: str, arguments: list[str], target: str = "all") -> Counts:
+    dev("build", preset, target)
     command = ["ctest", "--test-dir", f"build/{preset}", "--output-on-failure", "--no-tests=error"]
     command += [f"-j{JOBS}", "--timeout", str(SECONDS_FOR_ONE_UNIT_TEST), *arguments]
     return run_and_count(command, "--output-junit", {})
+
+
+def threads(arguments: list[str]) -> Counts:
+    """The engine's mix of all that a server does at once, under ThreadSanitizer."""
+    return ctest("thread", ["-R", "SameAnswer.WithAll", *arguments], "rung_engine_test")
 
 
 def pytest(venv: str, arguments: list[str], **environment: str) -> Counts:
@@ -122,6 +127,7 @@ STAGES: dict[str, Stage] = {
     **QUICK_STAGES,
     "sanitize-unit": lambda arguments: ctest("sanitize", arguments),
     "sanitize-e2e": sanitized_end_to_end,
+    "thread": threads,
     "reference": reference,
     "fuzz": short_fuzz,
 }
