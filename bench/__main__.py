@@ -22,7 +22,7 @@ DEFAULT_TEXT = ROOT.parent / "shared" / "data" / "wikitext2.txt"
 SIZE_HELP = {
     "prefill": "tokens in the prompt",
     "decode": "tokens generated",
-    "depth": "tokens already in the KV cache, in depth and kv",
+    "depth": "tokens already in the KV cache, in depth, kv and turns",
     "rounds": "turns that each program takes",
     "deep_rounds": "the same in depth, kv and large, where a turn takes minutes",
 }
@@ -54,7 +54,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog="suites:\n" + "\n".join(f"  {name:8}{SUITES[name].summary}" for name in SUITES),
+        epilog="suites:\n" + "\n".join(f"  {name:11}{SUITES[name].summary}" for name in SUITES),
     )
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help="default: all that this machine can run")
@@ -106,6 +106,8 @@ def prepare(steps: list[tuple[str, Model]]) -> Path:
         needed.append(model.name)
         if name == "depth" and model.filler:
             needed.append(model.filler)
+        if name == "rewrite":
+            needed.append(models.DRAFTER.name)
         if name == "avx2":
             needed.append("peer-avx2")
     dev("setup", *dict.fromkeys(needed))

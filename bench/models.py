@@ -34,16 +34,18 @@ def model_file(name: str) -> Path:
 
 SMALL = Model("SmolLM2-360M-Q8_0", repacks_on_x86=False)
 LARGE = Model("Qwen3-4B-shape-Q4_K_M", filler="Qwen3-4B-filler-Q4_K_M")
+MEDIUM = Model("SmolLM2-1.7B-Q4_K_M")
+DRAFTER = Model("SmolLM2-135M-Q8_0", repacks_on_x86=False)
 SMOLLM2 = [
     SMALL,
     Model("SmolLM2-360M-Q4_0"),
     Model("SmolLM2-1.7B-Q4_0"),
-    Model("SmolLM2-1.7B-Q4_K_M"),
+    MEDIUM,
 ]
 TARGETED = [*SMOLLM2, LARGE]
 # These are measured only when named, and are quick enough to try the benchmark itself on.
 TINY = [
-    Model("SmolLM2-135M-Q8_0", repacks_on_x86=False),
+    DRAFTER,
     Model("SmolLM2-135M-Q4_0"),
     Model("SmolLM2-135M-Q4_K_M"),
 ]

@@ -4,8 +4,17 @@ import platform
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from bench import experts
-from bench.models import GRANITE, LARGE, LARGE_MIXTURE, SMALL, SPARSE_MIXTURE, TARGETED, Model
+from bench import experts, serving
+from bench.models import (
+    GRANITE,
+    LARGE,
+    LARGE_MIXTURE,
+    MEDIUM,
+    SMALL,
+    SPARSE_MIXTURE,
+    TARGETED,
+    Model,
+)
 from bench.programs import Workload
 from bench.race import Race, race_cells, title
 from bench.results import TOKENS_A_SECOND, Cell, Record
@@ -134,6 +143,16 @@ SUITES = {
     "depth": Suite(Bench.depth, [SMALL, LARGE], "prefill and decode after --depth tokens"),
     "kv": Suite(Bench.kv, [SMALL], "--kv q8 against f16, after --depth tokens"),
     "avx2": Suite(Bench.avx2, TARGETED, "both programs held to AVX2, on an AVX-512 machine"),
+    "clients": Suite(serving.clients, [SMALL], "eight clients at once, over HTTP"),
+    "turns": Suite(serving.turns, [SMALL], "the second turn of a long chat, also after a restart"),
+    "rewrite": Suite(serving.rewrite, [MEDIUM], "speculation, rewriting JSON and editing code"),
+    "specbench": Suite(
+        serving.specbench,
+        [MEDIUM],
+        "speculation on Spec-Bench's prompts, by category",
+        runs_by_default=serving.SPECBENCH.is_file(),
+    ),
+    "schema": Suite(serving.schema, [SMALL], "decoding under a JSON schema against free decoding"),
     "experts": Suite(
         experts.resident, [GRANITE], "a resident mixture of experts", takes_other_models=False
     ),
