@@ -9,7 +9,7 @@ import signal
 
 import numpy as np
 import pytest
-from checkpoints import FAMILIES, Checkpoint, read_tensors
+from checkpoints import FAMILIES, Checkpoint, GgufCopy, read_tensors
 from conftest import ROOT, Rung
 from serving import HELLO, Server
 
@@ -160,6 +160,28 @@ def test_plan_says_when_a_model_does_not_fit(fresh_rung):
     assert result.returncode == 1
     smallest = re.search(r"smallest budget +(\d+MiB)", result.stdout)[1]
     assert f"does not fit in 2.0 MiB. The smallest budget that works is {smallest}" in result.stderr
+
+
+@pytest.mark.parametrize("command", [["plan"], ["ask", "Hi"]])
+def test_what_cannot_be_loaded_cannot_be_planned(fresh_rung, tmp_path, command):
+    for family, key, value, cause in [
+        ("qwen2moe", "qwen2moe.expert_count", 0, "cannot have an expert_count of 0"),
+        ("mixtral", "llama.block_count", 2, "has a tensor blk.2."),
+    ]:
+        copy = GgufCopy(FAMILIES / family / "model.gguf")
+        copy.set_key(key, value)
+        result = fresh_rung.run(*command, "-m", copy.write(tmp_path / "bad.gguf"), check=False)
+        assert (result.returncode, result.stdout) == (1, "")
+        assert cause in result.stderr
+
+
+def test_the_budget_that_plan_names_for_a_long_prompt_works(fresh_rung, model):
+    flags = ["-m", model, "-t", 1, "--ctx", 2048]
+    plan = json.loads(fresh_rung.run("plan", *flags, "--json").stdout)
+    flags += ["--memory", plan["smallest_memory_bytes"]]
+    fresh_rung.run("bench", *flags, "-p", 2048, "-n", 1, "-r", 1, "--no-limits")
+    # Random tokens teach nothing about real ones.
+    assert not (fresh_rung.home / "routing").exists()
 
 
 def test_an_unknown_way_of_reading_is_a_wrong_call(fresh_rung, model):

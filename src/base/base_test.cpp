@@ -132,7 +132,7 @@ TEST_F(InFolder, TheTightestVersion2GroupSetsTheLimits) {
   put("sys/fs/cgroup/outer/memory.max", "max\n");
   put("sys/fs/cgroup/outer/inner/cpu.max", "max 100000\n");
   put("sys/fs/cgroup/outer/inner/memory.max", "1000\n");
-  put("sys/fs/cgroup/outer/inner/memory.stat", "file 600\nanon 300\n");
+  put("sys/fs/cgroup/outer/inner/memory.stat", "file 600\nanon 200\nshmem 100\n");
   EXPECT_EQ(read_container_limits(folder).cpus, 2.5);
   EXPECT_EQ(read_container_limits(folder).free_memory_bytes, 700);
 }

@@ -57,9 +57,11 @@ void apply_group(const Path& group, bool is_version_2, ContainerLimits& limits) 
 
   const auto limit = read_number(group / (is_version_2 ? "memory.max" : "memory.limit_in_bytes"));
   if (limit) {
-    // The page cache is given back on demand, so only anonymous memory counts as held.
+    // The page cache is given back on demand, but files that live in memory (tmpfs) are not.
+    const Path statistics = group / "memory.stat";
     const std::uint64_t held =
-        read_field(group / "memory.stat", is_version_2 ? "anon" : "total_rss").value_or(0);
+        read_field(statistics, is_version_2 ? "anon" : "total_rss").value_or(0) +
+        read_field(statistics, is_version_2 ? "shmem" : "total_shmem").value_or(0);
     const auto allowed = static_cast<std::uint64_t>(*limit);
     tighten(limits.free_memory_bytes, allowed - std::min(allowed, held));
   }

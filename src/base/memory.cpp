@@ -135,6 +135,20 @@ void MemoryBudget::release(std::uint64_t bytes) {
   }
 }
 
+void MemoryBudget::even_out(const Reclaimable& asker) {
+  if (parent_ != nullptr && own_free_bytes() > parent_->free_bytes()) {
+    parent_->even_out(asker);
+    return;
+  }
+  const std::scoped_lock lock(holders_mutex_);
+  for (Reclaimable* holder : holders_) {
+    // With a narrower margin, two would hand the same memory back and forth.
+    if (holder != &asker && holder->reclaimable_bytes() / 4 * 3 > asker.reclaimable_bytes()) {
+      holder->give_back();
+    }
+  }
+}
+
 void MemoryBudget::add_reclaimable(Reclaimable& holder) {
   for (MemoryBudget* budget = this; budget != nullptr; budget = budget->parent_) {
     const std::scoped_lock lock(budget->holders_mutex_);

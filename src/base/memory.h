@@ -49,6 +49,9 @@ class MemoryBudget {
   bool try_charge(std::uint64_t bytes);
   void release(std::uint64_t bytes);
 
+  /// Has the others give back a little, if they hold much more than `asker` and that would help it.
+  void even_out(const Reclaimable& asker);
+
   void add_reclaimable(Reclaimable& holder);
   void remove_reclaimable(Reclaimable& holder);
 

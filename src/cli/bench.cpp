@@ -38,6 +38,7 @@ ModelOptions options_of(const BenchFlags& flags) {
     options.experts.prefetch = flags.prefetch == "on" ? Prefetch::kOn : Prefetch::kOff;
   }
   options.experts.uses_sparsity = flags.sparsity == "on";
+  options.experts.saves_history = !flags.text_file.empty();
   if (flags.is_cold) {
     options.experts.history_folder.clear();
   }
@@ -96,6 +97,7 @@ void run_bench(const BenchFlags& flags) {
   measure_model(flags, resolved.path, pool, budget, report);
   // The model is gone by now, so this adds nothing to the peak memory.
   if (!flags.skip_limits) {
+    malloc_trim(0);
     report.limits = measure_limits(kernels, pool, budget, report.file_bytes);
     if (report.result.experts && report.result.experts->is_streaming) {
       report.limits->disk = measure_disk(resolved.path, pool, budget);

@@ -20,7 +20,7 @@ void add_model_flags(Command& command, ModelFlags& flags) {
                   "Compute threads (default: one for each usable core)");
   command.integer("--ctx", flags.context, {1, kMaxContext}, "The context window, in tokens");
   command.size("--memory", flags.memory_bytes,
-               "Memory for weights, KV cache and buffers (default: what is free)");
+               "Memory for the whole process (default: what is free)");
   command.choice("--kv", flags.kv, {"f16", "q8"}, "How the KV cache is stored (default: f16)");
   command.text("--drafter", flags.drafter,
                "A small MODEL that drafts tokens for this one, or 'off' for no speculation "

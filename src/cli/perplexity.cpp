@@ -1,6 +1,8 @@
 // `rung perplexity`: how well a model predicts a text.
 #include "measure/perplexity.h"
 
+#include <malloc.h>
+
 #include <memory>
 
 #include <nlohmann/json.hpp>
@@ -50,8 +52,11 @@ void run_perplexity(const PerplexityFlags& flags) {
   }
   const int chunks = std::min(whole_chunks, flags.chunks.value_or(whole_chunks));
   tokens.resize(static_cast<std::size_t>(chunks) * context);
+  tokens.shrink_to_fit();
+  malloc_trim(0);
 
   ProcessBudget budget(flags.model.memory_bytes);
+  const Allowance text_memory(budget, tokens.size() * sizeof(Token), "the text");
   Model model(file, flags.model.model_options(), pool, budget);
   warn_if_past_training(context, model.spec());
   const Perplexity result =

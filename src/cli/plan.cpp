@@ -9,6 +9,7 @@
 #include "cli/model_flags.h"
 #include "hub/describe.h"
 #include "hub/settings.h"
+#include "model/decoder_weights.h"
 #include "model/mixture/expert_supply.h"
 
 namespace rung {
@@ -20,8 +21,10 @@ struct PlanFlags {
 };
 
 MachineLimits measure_machine(const ModelOutline& outline, const PlanInput& input,
-                              ThreadPool& pool) {
-  MemoryBudget budget;
+                              std::uint64_t memory_bytes, ThreadPool& pool) {
+  // In less than this, the processor's caches would be measured in place of memory.
+  constexpr std::uint64_t kLeastBytes = 168 * kMiB;
+  ProcessBudget budget(memory_bytes > 0 ? std::max(memory_bytes, kLeastBytes) : 0);
   const Footprint& footprint = input.footprint;
   MachineLimits limits = measure_limits(chosen_kernels(), pool, budget,
                                         footprint.dense_bytes + footprint.expert_bytes);
@@ -38,10 +41,13 @@ void run_plan(const PlanFlags& flags) {
   const ModelOptions options = flags.model.model_options();
   ThreadPool pool(flags.model.threads);
   PlanInput input = {.spec = describe_model(outline.metadata)};
+  // A file that would be refused should be refused before it is downloaded.
+  WeightLoader checker(outline.name, outline.tensors, chosen_kernels());
+  const DecoderWeights checked(checker, input.spec);
   const KvLayout layout(input.spec, options.kv_type, chosen_kernels());
   input.footprint = measure_footprint(input.spec, outline.tensors, layout, pool.size());
   input.context = flags.model.context > 0 ? flags.model.context : input.footprint.least_context;
-  input.limits = measure_machine(outline, input, pool);
+  input.limits = measure_machine(outline, input, flags.model.memory_bytes, pool);
 
   std::optional<RoutingHistory> history;
   if (input.spec.mixture.experts > 0) {

@@ -9,8 +9,10 @@
 #include <random>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/stopwatch.h"
 #include "base/units.h"
+#include "weights/gguf.h"
 
 namespace rung {
 namespace {
@@ -22,8 +24,13 @@ std::vector<double> measure_memory_gbps(const Kernels& kernels, ThreadPool& pool
                                         MemoryBudget& budget, std::uint64_t model_bytes) {
   constexpr std::size_t kPieceBytes = kMiB;
   constexpr int kTries = 7;
-  const std::uint64_t wanted =
-      std::min(std::clamp(model_bytes, 128 * kMiB, kGiB), budget.free_bytes() / 2);
+  constexpr std::uint64_t kPastCaches = 128 * kMiB;
+  constexpr std::uint64_t kLeftOnHeap = 16 * kMiB;
+  const std::uint64_t room = std::max(budget.free_bytes(), kLeftOnHeap) - kLeftOnHeap;
+  if (room < kPastCaches) {
+    log_warning("so small a --memory measures the processor's caches as much as its memory");
+  }
+  const std::uint64_t wanted = std::min(std::clamp(model_bytes, kPastCaches, kGiB), room);
   const std::size_t pieces = std::max<std::size_t>(wanted / kPieceBytes, 1);
   const Buffer memory(budget, pieces * kPieceBytes, "measuring memory bandwidth");
   // Until it is written, every page is the same page of zeros.
@@ -79,20 +86,8 @@ double spin_until(ThreadPool& pool, const std::function<bool()>& is_done) {
   return static_cast<double>(operations) / stopwatch.seconds();
 }
 
-}  // namespace
-
-MachineLimits measure_limits(const Kernels& kernels, ThreadPool& pool, MemoryBudget& budget,
-                             std::uint64_t model_bytes) {
-  const std::vector<double> memory = measure_memory_gbps(kernels, pool, budget, model_bytes);
-  const std::vector<double> int8 = measure_int8_gops(kernels, pool);
-  return {.memory_gbps = memory.back(),
-          .int8_gops = int8.back(),
-          .usual_memory_gbps = memory[memory.size() / 2],
-          .usual_int8_gops = int8[int8.size() / 2]};
-}
-
-DiskLimits measure_disk(const std::filesystem::path& file, ThreadPool& pool, MemoryBudget& budget) {
-  const DirectFile direct(InputFile(file), chosen_read_method());
+DiskLimits measure_disk_under(const InputFile& file, ThreadPool& pool, MemoryBudget& budget) {
+  const DirectFile direct(file, chosen_read_method());
   const Buffer space(budget, std::min(16 * kMiB, budget.free_bytes()), "measuring the disk");
   const std::unique_ptr<DiskReader> reader = make_disk_reader(chosen_read_method());
   const auto read = [&] { return measure_tier(*reader, direct, space, 128 * kMiB); };
@@ -118,6 +113,28 @@ DiskLimits measure_disk(const std::filesystem::path& file, ThreadPool& pool, Mem
   return {.speed = speeds[kTries / 2], .overlap = std::clamp(overlap / kTries, 0.0, 1.0)};
 }
 
+}  // namespace
+
+MachineLimits measure_limits(const Kernels& kernels, ThreadPool& pool, MemoryBudget& budget,
+                             std::uint64_t model_bytes) {
+  const std::vector<double> memory = measure_memory_gbps(kernels, pool, budget, model_bytes);
+  const std::vector<double> int8 = measure_int8_gops(kernels, pool);
+  return {.memory_gbps = memory.back(),
+          .int8_gops = int8.back(),
+          .usual_memory_gbps = memory[memory.size() / 2],
+          .usual_int8_gops = int8[int8.size() / 2]};
+}
+
+DiskLimits measure_disk(const std::filesystem::path& model, ThreadPool& pool,
+                        MemoryBudget& budget) {
+  // The first part of a split model may hold nothing but its header.
+  const GgufFile file(model);
+  const auto largest = std::max_element(
+      file.tensors().begin(), file.tensors().end(),
+      [](const TensorInfo& left, const TensorInfo& right) { return left.bytes < right.bytes; });
+  return measure_disk_under(file.part(largest->part), pool, budget);
+}
+
 DiskLimits measure_disk_of_folder(const std::filesystem::path& folder, ThreadPool& pool,
                                   MemoryBudget& budget) {
   struct Sample {
@@ -136,7 +153,7 @@ DiskLimits measure_disk_of_folder(const std::filesystem::path& folder, ThreadPoo
     file.append(std::as_bytes(std::span(piece)));
   }
   file.commit();
-  return measure_disk(sample.path, pool, budget);
+  return measure_disk_under(InputFile(sample.path), pool, budget);
 }
 
 }  // namespace rung

@@ -35,8 +35,8 @@ struct MachineLimits {
 MachineLimits measure_limits(const Kernels& kernels, ThreadPool& pool, MemoryBudget& budget,
                              std::uint64_t model_bytes);
 
-/// Reads `file` as experts are read. The speed is the median of several tries.
-DiskLimits measure_disk(const std::filesystem::path& file, ThreadPool& pool, MemoryBudget& budget);
+/// Reads a GGUF file as experts are read. The speed is the median of several tries.
+DiskLimits measure_disk(const std::filesystem::path& model, ThreadPool& pool, MemoryBudget& budget);
 
 /// The same for a model that is not here yet, on a file that is written to `folder` and removed.
 DiskLimits measure_disk_of_folder(const std::filesystem::path& folder, ThreadPool& pool,

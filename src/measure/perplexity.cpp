@@ -32,8 +32,8 @@ Perplexity measure_perplexity(Model& model, std::span<const Token> tokens, int c
     prefill(model, sequence, std::span(chunk).first(context / 2), false);
 
     // The last token is only predicted, and predicts nothing.
-    for (int first = context / 2; first < context - 1; first += kScoredPerBatch) {
-      const int count = std::min(kScoredPerBatch, context - 1 - first);
+    run_in_batches(context - 1 - context / 2, kScoredPerBatch, [&](int offset, int count) {
+      const int first = context / 2 + offset;
       const BatchResult batch =
           model.forward({.entries = {{&sequence, std::span(chunk).subspan(first, count), count}}});
       for (int row = 0; row < count; ++row) {
@@ -47,7 +47,7 @@ Perplexity measure_perplexity(Model& model, std::span<const Token> tokens, int c
         sum_of_squares += std::pow(logprobs.chosen, 2);
       }
       result.scored_tokens += count;
-    }
+    });
 
     const double mean = sum / result.scored_tokens;
     const double variance = std::max(sum_of_squares / result.scored_tokens - mean * mean, 0.0);

@@ -43,6 +43,7 @@ struct Model::Parts {
       const Allowance first_prompt(budget, footprint.prompt_bytes(), "the KV cache");
       experts.emplace(file, spec, weights->expert_layers, options.experts, compute);
     }
+    loader.require_unchanged();
     make_decoder();
     spare_bytes = budget.obtainable_bytes();
   }

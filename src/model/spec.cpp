@@ -12,19 +12,20 @@ namespace {
 struct Family {
   std::string_view name;
   ModelSpec (*describe)(const Metadata&);
+  bool needs_experts = false;
 };
 
 constexpr std::array kFamilies = {
-    Family{"granitemoe", describe_granite_moe},
+    Family{"granitemoe", describe_granite_moe, /*needs_experts=*/true},
     Family{"llama", describe_llama},
     Family{"qwen2", describe_qwen2},
-    Family{"qwen2moe", describe_qwen2_moe},
+    Family{"qwen2moe", describe_qwen2_moe, /*needs_experts=*/true},
     Family{"qwen3", describe_qwen3},
-    Family{"qwen3moe", describe_qwen3},
-    Family{"smallthinker", describe_smallthinker},
+    Family{"qwen3moe", describe_qwen3, /*needs_experts=*/true},
+    Family{"smallthinker", describe_smallthinker, /*needs_experts=*/true},
 };
 
-void check_consistency(const ModelSpec& spec, const std::string& source) {
+void check_consistency(const ModelSpec& spec, const Family& family, const std::string& source) {
   const auto refuse = [&](const std::string& reason) {
     fail(ErrorKind::kBadFile, "{} is inconsistent: {}. Download or convert it again.", source,
          reason);
@@ -43,6 +44,9 @@ void check_consistency(const ModelSpec& spec, const std::string& source) {
     refuse(fmt::format("rope cannot turn {} values of a head of {}", spec.rope.dimensions,
                        attention.head_size));
   }
+  if (family.needs_experts && spec.mixture.experts == 0) {
+    refuse(fmt::format("a {} model cannot have an expert_count of 0", family.name));
+  }
   constexpr int kMaxExperts = 4096;
   if (spec.mixture.used > spec.mixture.experts || spec.mixture.experts > kMaxExperts) {
     refuse(fmt::format("a token cannot use {} of {} experts", spec.mixture.used,
@@ -58,7 +62,7 @@ ModelSpec describe_model(const Metadata& metadata) {
   for (const Family& family : kFamilies) {
     if (family.name == name) {
       ModelSpec spec = family.describe(metadata);
-      check_consistency(spec, metadata.source());
+      check_consistency(spec, family, metadata.source());
       return spec;
     }
     known += known.empty() ? "" : ", ";

@@ -1,5 +1,7 @@
 #include "model/weight_loader.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 
 #include "base/error.h"
@@ -50,16 +52,46 @@ void read_piece(const GgufFile& file, const Piece& piece, std::vector<std::byte>
   }
 }
 
+std::vector<std::int64_t> write_times_of(const GgufFile& file) {
+  std::vector<std::int64_t> times;
+  for (std::size_t part = 0; part < file.part_count(); ++part) {
+    struct stat status = {};
+    fstat(file.part(part).descriptor(), &status);
+    times.insert(times.end(), {status.st_mtim.tv_sec, status.st_mtim.tv_nsec});
+  }
+  return times;
+}
+
 }  // namespace
 
-const TensorInfo& WeightLoader::find(const std::string& name) const {
-  const TensorInfo* tensor = file_.find_tensor(name);
-  if (tensor == nullptr) {
-    fail(ErrorKind::kBadFile,
-         "{} is inconsistent: it has no tensor {}. Download or convert it again.",
-         file_.metadata().source(), name);
+WeightLoader::WeightLoader(std::string source, std::span<const TensorInfo> tensors,
+                           const Kernels& kernels)
+    : source_(std::move(source)), kernels_(kernels) {
+  for (const TensorInfo& tensor : tensors) {
+    tensors_[tensor.name] = &tensor;
   }
-  return *tensor;
+}
+
+WeightLoader::WeightLoader(const GgufFile& file, const Kernels& kernels)
+    : WeightLoader(file.metadata().source(), file.tensors(), kernels) {
+  file_ = &file;
+  write_times_ = write_times_of(file);
+}
+
+void WeightLoader::require_unchanged() const {
+  if (write_times_of(*file_) != write_times_) {
+    fail(ErrorKind::kBadFile, "{} was written to while it was being loaded. Load it again.",
+         source_);
+  }
+}
+
+const TensorInfo& WeightLoader::find(const std::string& name) const {
+  const auto found = tensors_.find(name);
+  if (found == tensors_.end()) {
+    fail(ErrorKind::kBadFile,
+         "{} is inconsistent: it has no tensor {}. Download or convert it again.", source_, name);
+  }
+  return *found->second;
 }
 
 const TensorInfo& WeightLoader::claim(const std::string& name, std::initializer_list<int> sizes) {
@@ -69,7 +101,7 @@ const TensorInfo& WeightLoader::claim(const std::string& name, std::initializer_
     fail(ErrorKind::kBadFile,
          "{} is inconsistent: tensor {} is {}, but its settings call for {}. Download or convert "
          "it again.",
-         file_.metadata().source(), name, describe_shape(tensor.shape), describe_shape(shape));
+         source_, name, describe_shape(tensor.shape), describe_shape(shape));
   }
   claimed_.insert(name);
   return tensor;
@@ -86,7 +118,9 @@ int WeightLoader::rows_of(const std::string& stem) const {
 std::vector<float> WeightLoader::read_vector(const std::string& name, int size) {
   const TensorInfo& tensor = claim(name, {size});
   std::vector<std::byte> bytes(tensor.bytes);
-  file_.read(tensor, 0, bytes);
+  if (file_ != nullptr) {
+    file_->read(tensor, 0, bytes);
+  }
   std::vector<float> values(size);
   decode_values(tensor.type, bytes, values);
   return values;
@@ -120,13 +154,12 @@ TensorInfo WeightLoader::declare_stacked(const std::string& stem, MatrixShape sh
 }
 
 void WeightLoader::require_all_declared() const {
-  const std::string& source = file_.metadata().source();
-  for (const TensorInfo& tensor : file_.tensors()) {
-    if (!claimed_.contains(tensor.name)) {
+  for (const auto& [name, tensor] : tensors_) {
+    if (!claimed_.contains(tensor->name)) {
       fail(ErrorKind::kUnsupported,
            "{} has a tensor {} that rung does not know for its family, so it would answer wrongly. "
            "Choose another file.",
-           source, tensor.name);
+           source_, name);
     }
   }
 }
@@ -136,7 +169,7 @@ Buffer WeightLoader::read_matrices(ThreadPool& pool, MemoryBudget& budget) {
   for (const Matrix* matrix : matrices_) {
     total_bytes += round_up(matrix->packed_bytes(), kKernelAlignment);
   }
-  Buffer memory(budget, total_bytes, fmt::format("the weights of {}", file_.metadata().source()));
+  Buffer memory(budget, total_bytes, fmt::format("the weights of {}", source_));
 
   std::vector<Piece> pieces;
   std::byte* next = memory.data();
@@ -153,7 +186,7 @@ Buffer WeightLoader::read_matrices(ThreadPool& pool, MemoryBudget& budget) {
   }
   std::vector<std::vector<std::byte>> staging(pool.size());
   pool.for_each(pieces.size(), [&](std::size_t index, int thread) {
-    read_piece(file_, pieces[index], staging[thread]);
+    read_piece(*file_, pieces[index], staging[thread]);
   });
   return memory;
 }

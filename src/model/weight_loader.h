@@ -2,7 +2,9 @@
 #pragma once
 
 #include <initializer_list>
+#include <map>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -22,9 +24,11 @@ struct MatrixShape {
 /// before any large read, and so that all of them share one run of huge pages.
 class WeightLoader {
  public:
-  WeightLoader(const GgufFile& file, const Kernels& kernels) : file_(file), kernels_(kernels) {}
+  WeightLoader(const GgufFile& file, const Kernels& kernels);
+  /// Only checks: it has no file, so its vectors are zeros and it cannot read matrices.
+  WeightLoader(std::string source, std::span<const TensorInfo> tensors, const Kernels& kernels);
 
-  bool has(const std::string& name) const { return file_.find_tensor(name) != nullptr; }
+  bool has(const std::string& name) const { return tensors_.contains(name); }
 
   /// How many rows the matrix `stem`.weight has.
   int rows_of(const std::string& stem) const;
@@ -47,12 +51,18 @@ class WeightLoader {
   /// Returns the memory that the matrices now point into.
   Buffer read_matrices(ThreadPool& pool, MemoryBudget& budget);
 
+  /// Throws kBadFile if the file has been written to since this was made.
+  void require_unchanged() const;
+
  private:
   const TensorInfo& find(const std::string& name) const;
   const TensorInfo& claim(const std::string& name, std::initializer_list<int> sizes);
   Matrix describe(const TensorInfo& tensor, MatrixShape shape) const;
 
-  const GgufFile& file_;
+  std::string source_;
+  std::map<std::string_view, const TensorInfo*> tensors_;
+  const GgufFile* file_ = nullptr;
+  std::vector<std::int64_t> write_times_;  // of each part
   const Kernels& kernels_;
   std::vector<Matrix*> matrices_;
   std::set<std::string> claimed_;

@@ -31,14 +31,18 @@ std::filesystem::path history_path(const ExpertOptions& options, const Metadata&
 ExpertSupply::ExpertSupply(const GgufFile& file, const ModelSpec& spec,
                            std::vector<ExpertLayer> layers, const ExpertOptions& options,
                            Compute& compute)
-    : prefetch_(options.prefetch),
+    : budget_(compute.budget),
+      prefetch_(options.prefetch),
+      saves_history_(options.saves_history),
       history_path_(history_path(options, file.metadata(), routing_shape_of(spec))),
       history_memory_(compute.budget, RoutingHistory::memory_bytes(routing_shape_of(spec)),
                       "the routing history"),
       history_(load_history(history_path_, routing_shape_of(spec))),
       store_(file, std::move(layers), history_, compute.kernels, compute.pool, compute.budget),
       forecast_(history_, store_),
-      tokens_when_saved_(history_.tokens()) {}
+      tokens_when_saved_(history_.tokens()) {
+  publish_counts();
+}
 
 ExpertSupply::~ExpertSupply() {
   save_history();
@@ -54,7 +58,7 @@ RoutingHistory ExpertSupply::load_history(const std::filesystem::path& path, Rou
 
 void ExpertSupply::save_history() {
   since_saved_ = {};
-  if (history_path_.empty() || history_.tokens() == tokens_when_saved_) {
+  if (!saves_history_ || history_path_.empty() || history_.tokens() == tokens_when_saved_) {
     return;
   }
   tokens_when_saved_ = history_.tokens();
@@ -154,25 +158,32 @@ void ExpertSupply::end_pass() {
   if (since_saved_.seconds() > kSecondsBetweenSaves) {
     save_history();
   }
-  const std::scoped_lock lock(mutex_);
+  if (added.is_streaming) {
+    budget_.even_out(store_);  // or the model that filled its cache first would keep all memory
+  }
   own_counts_.tokens += tokens_;
+  publish_counts();
 }
 
 void ExpertSupply::add_compute(double seconds, std::uint64_t neurons, std::uint64_t zero_neurons) {
-  const std::scoped_lock lock(mutex_);
   own_counts_.compute_seconds += seconds;
   own_counts_.neurons += neurons;
   own_counts_.zero_neurons += zero_neurons;
 }
 
-ExpertCounts ExpertSupply::counts() const {
+void ExpertSupply::publish_counts() {
   ExpertCounts counts = store_.counts();
-  const std::scoped_lock lock(mutex_);
   counts.tokens = own_counts_.tokens;
   counts.compute_seconds += own_counts_.compute_seconds;
   counts.neurons = own_counts_.neurons;
   counts.zero_neurons = own_counts_.zero_neurons;
-  return counts;
+  const std::scoped_lock lock(published_mutex_);
+  published_ = counts;
+}
+
+ExpertCounts ExpertSupply::counts() const {
+  const std::scoped_lock lock(published_mutex_);
+  return published_;
 }
 
 }  // namespace rung

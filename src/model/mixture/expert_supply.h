@@ -44,17 +44,20 @@ class ExpertSupply {
   void end_pass();
 
   void add_compute(double seconds, std::uint64_t neurons, std::uint64_t zero_neurons);
-  /// From any thread.
+  /// As of the last whole pass. From any thread, and it never waits for the disk.
   ExpertCounts counts() const;
 
  private:
   static RoutingHistory load_history(const std::filesystem::path& path, RoutingShape shape);
   void save_history();
+  void publish_counts();
   int look_ahead_layers() const;
   void guess_by_routers(int layer, const Routing& routing, const EarlyRouter& early_router);
   void guess_by_frequency(int layer);
 
+  MemoryBudget& budget_;
   const Prefetch prefetch_;
+  const bool saves_history_;
   const std::filesystem::path history_path_;
   const Allowance history_memory_;
   RoutingHistory history_;
@@ -77,8 +80,9 @@ class ExpertSupply {
   ExpertCounts counts_at_start_;
   Stopwatch pass_time_;
 
-  mutable std::mutex mutex_;
-  ExpertCounts own_counts_;
+  ExpertCounts own_counts_;  // those that the store does not keep
+  mutable std::mutex published_mutex_;
+  ExpertCounts published_;
 };
 
 }  // namespace rung

@@ -4,6 +4,7 @@
 
 #include <fstream>
 #include <optional>
+#include <thread>
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -161,6 +162,33 @@ TEST(Mixture, TheBudgetThatIsNamedAsSmallestWorksAndOneLessIsRefused) {
   loaded.model.forward({.entries = {{&sequence, tokens, 1}}});
   EXPECT_TRUE(loaded.model.streams_experts());
   EXPECT_LE(loaded.budget.used_bytes(), least);
+}
+
+TEST(Mixture, TwoModelsInOneBudgetComeToShareIt) {
+  const RandomModelFile file({.experts = 64, .types = {kQ8_0}});
+  ThreadPool pool(1);
+  MemoryBudget budget(2 * footprint_of(file.path(), 1).least_bytes() + 8 * kMiB);
+  const auto talk = [](Model& model, int passes) {
+    for (const Token token : random_tokens(passes, model, 9)) {
+      Sequence sequence = model.new_sequence();
+      model.forward({.entries = {{&sequence, std::span(&token, 1), 1}}});
+    }
+    return model.expert_counts()->cache_bytes;
+  };
+  Model first(GgufFile(file.path()), {}, pool, budget);
+  const std::uint64_t alone = talk(first, 100);
+  Model second(GgufFile(file.path()), {}, pool, budget);
+  talk(first, 100);
+  EXPECT_GT(talk(second, 100), alone / 3);
+
+  // Each makes room in the other's cache while that one is computing.
+  ThreadPool other_pool(1);
+  Model third(GgufFile(file.path()), {}, other_pool, budget);
+  const std::jthread neighbour([&] { talk(third, 300); });
+  for (int turn = 0; turn < 100; ++turn) {
+    const Allowance nearly_all(budget, alone * 3 / 4, "the test");
+    std::this_thread::yield();
+  }
 }
 
 TEST(Mixture, AFileThatChangesInUseFailsThePassAndNothingElse) {

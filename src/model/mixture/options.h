@@ -14,6 +14,8 @@ struct ExpertOptions {
   bool uses_sparsity = true;
   /// Where what is learned of the routing is kept across restarts. Empty: nowhere.
   std::string history_folder;
+  /// False for a run whose tokens are unlike real use.
+  bool saves_history = true;
 };
 
 }  // namespace rung

@@ -31,6 +31,7 @@ ExpertLease::~ExpertLease() {
   if (store_ != nullptr) {
     const std::scoped_lock lock(store_->mutex_);
     store_->entries_[key_].is_leased = false;
+    store_->lease_ended_.notify_all();
   }
 }
 
@@ -431,7 +432,7 @@ std::uint64_t ExpertStore::reclaimable_bytes() const {
 }
 
 bool ExpertStore::give_back() {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   const auto vacate = [this](std::span<const std::byte> memory) {
     std::vector<int> holders;
     for (int key = 0; key < std::ssize(entries_); ++key) {
@@ -449,10 +450,14 @@ bool ExpertStore::give_back() {
     return true;
   };
   while (!slots_.shrink(vacate)) {
-    if (reads_in_flight_ == 0) {
+    if (slots_.reclaimable_bytes() == 0) {
       return false;
     }
-    collect_reads(true);
+    if (reads_in_flight_ > 0) {
+      collect_reads(true);
+    } else {
+      lease_ended_.wait(lock);  // held by the model's own thread, for one step
+    }
   }
   return true;
 }

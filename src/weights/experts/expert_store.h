@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -24,7 +25,7 @@ namespace rung {
 class ExpertStore;
 
 /// Keeps one expert's weights in RAM until it is destroyed. The store never evicts a leased
-/// expert, so let go of it before asking for more.
+/// expert, so let go of it before asking for more experts or for memory.
 class ExpertLease {
  public:
   ExpertLease(ExpertStore& store, int key, int expert,
@@ -131,6 +132,7 @@ class ExpertStore final : public Reclaimable {
   MemoryBudget& budget_;
 
   mutable std::mutex mutex_;
+  std::condition_variable lease_ended_;
   SlotPool slots_;
   std::vector<Entry> entries_;                   // by key
   std::vector<std::vector<std::byte>> staging_;  // for each thread

@@ -14,9 +14,10 @@
 namespace rung {
 namespace {
 
-// Each token moves the two averages this far towards what it chose.
+// Each token moves the averages this far towards what it chose.
 constexpr float kRecentRate = 0.6F;
 constexpr float kUsualRate = 0.015F;
+constexpr float kLastingRate = 0.0005F;
 constexpr float kWeightOfRecent = 0.2F;
 
 /// The file is this, four arrays as they are in memory, and an XXH3 of all that.
@@ -45,12 +46,13 @@ RoutingHistory::RoutingHistory(RoutingShape shape)
       recent_(index(shape.layers, 0),
               static_cast<float>(shape.used) / static_cast<float>(shape.experts)),
       usual_(recent_),
+      lasting_(recent_),
       leads_(recent_.size()),
       follows_(recent_.size() * shape.experts) {}
 
 std::uint64_t RoutingHistory::memory_bytes(RoutingShape shape) {
   // Twice over, for the copy that is made to save it.
-  return std::uint64_t{2} * shape.layers * shape.experts * (shape.experts + 2 * sizeof(float) + 1);
+  return std::uint64_t{2} * shape.layers * shape.experts * (shape.experts + 3 * sizeof(float) + 1);
 }
 
 void RoutingHistory::count_followers(int layer, int earlier, std::span<const int> choices) {
@@ -70,7 +72,7 @@ void RoutingHistory::count_followers(int layer, int earlier, std::span<const int
   }
 }
 
-void RoutingHistory::record_token(int layer, std::span<const int> choices, float usual_rate) {
+void RoutingHistory::record_token(int layer, std::span<const int> choices) {
   // Bands are narrower among the low chances, where most experts are.
   const auto band_of = [&](int expert) -> Band& {
     const float place = std::sqrt(chance(layer, expert)) * static_cast<float>(bands_.size());
@@ -79,17 +81,26 @@ void RoutingHistory::record_token(int layer, std::span<const int> choices, float
   for (const int expert : choices) {
     ++band_of(expert).used;
   }
-  constexpr float kNegligible = 1e-9F;  // and far above the slow denormal numbers
   for (int expert = 0; expert < shape_.experts; ++expert) {
     ++band_of(expert).seen;
-    const std::size_t place = index(layer, expert);
-    recent_[place] = std::max(recent_[place] * (1 - kRecentRate), kNegligible);
-    usual_[place] = std::max(usual_[place] * (1 - usual_rate), kNegligible);
   }
-  for (const int expert : choices) {
-    recent_[index(layer, expert)] += kRecentRate;
-    usual_[index(layer, expert)] += usual_rate;
-  }
+
+  const auto move_average = [&](std::vector<float>& averages, float rate) {
+    constexpr float kNegligible = 1e-9F;  // and far above the slow denormal numbers
+    const std::span<float> of_layer(&averages[index(layer, 0)], shape_.experts);
+    for (float& average : of_layer) {
+      average = std::max(average * (1 - rate), kNegligible);
+    }
+    for (const int expert : choices) {
+      of_layer[expert] += rate;
+    }
+  };
+  // Until there is a long run, the slow averages are plain means.
+  constexpr float kPriorTokens = 8;
+  const float mean_rate = 1 / (kPriorTokens + static_cast<float>(tokens_));
+  move_average(recent_, kRecentRate);
+  move_average(usual_, std::max(kUsualRate, mean_rate));
+  move_average(lasting_, std::max(kLastingRate, mean_rate));
 }
 
 void RoutingHistory::record(int layer, std::span<const int> choices, std::span<const int> earlier) {
@@ -97,11 +108,8 @@ void RoutingHistory::record(int layer, std::span<const int> choices, std::span<c
   if (layer == 0) {
     tokens_ += choices.size() / used;
   }
-  // Until there is a long run, the usual rate is a plain mean.
-  constexpr float kPriorTokens = 8;
-  const float usual_rate = std::max(kUsualRate, 1 / (kPriorTokens + static_cast<float>(tokens_)));
   for (std::size_t first = 0; first < choices.size(); first += used) {
-    record_token(layer, choices.subspan(first, used), usual_rate);
+    record_token(layer, choices.subspan(first, used));
     for (std::size_t rank = 0; !earlier.empty() && rank < used; ++rank) {
       count_followers(layer, earlier[first + rank], choices.subspan(first, used));
     }
@@ -147,7 +155,7 @@ void RoutingHistory::save(const std::filesystem::path& path) const {
   const FileHeader header = {.shape = shape_, .tokens = tokens_};
   std::string bytes;
   append(bytes, std::span(&header, 1));
-  append(bytes, std::span(usual_));
+  append(bytes, std::span(lasting_));
   append(bytes, std::span(leads_));
   append(bytes, std::span(follows_));
   append<Band>(bytes, bands_);
@@ -179,12 +187,12 @@ bool RoutingHistory::load(const std::filesystem::path& path) {
   }
   std::string_view rest = contents;
   take(rest, std::span(&header, 1));
-  take(rest, std::span(usual_));
+  take(rest, std::span(lasting_));
   take(rest, std::span(leads_));
   take(rest, std::span(follows_));
   take<Band>(rest, bands_);
   tokens_ = header.tokens;
-  recent_ = usual_;
+  recent_ = usual_ = lasting_;
   return true;
 }
 

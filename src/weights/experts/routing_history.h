@@ -50,13 +50,15 @@ class RoutingHistory {
   std::size_t index(int layer, int expert) const {
     return std::size_t{1} * layer * shape_.experts + expert;
   }
-  void record_token(int layer, std::span<const int> choices, float usual_rate);
+  void record_token(int layer, std::span<const int> choices);
   void count_followers(int layer, int earlier, std::span<const int> choices);
 
   RoutingShape shape_;
   std::uint64_t tokens_ = 0;
-  std::vector<float> recent_;  // [layers, experts]
-  std::vector<float> usual_;   // [layers, experts]
+  // Averages of use over about two tokens, seventy and two thousand. Only the last is saved.
+  std::vector<float> recent_;   // [layers, experts]
+  std::vector<float> usual_;    // [layers, experts]
+  std::vector<float> lasting_;  // [layers, experts]
   /// [layers, experts of the layer before]: how often that one was used,
   std::vector<std::uint8_t> leads_;
   /// and [.., experts of this layer]: how often each of these then was.
