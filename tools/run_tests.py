@@ -22,6 +22,7 @@ SANITIZED_TESTS = [
     "tests/hub",
     "tests/test_ask.py",
     "tests/test_convert.py",
+    "tests/test_experts.py",
     "tests/test_model_errors.py",
     "tests/test_serve.py",
     "tests/test_templates.py",

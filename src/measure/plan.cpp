@@ -15,9 +15,9 @@ constexpr double kBillion = 1e9;
 constexpr double kDecodeShareOfMemory = 0.64;
 constexpr double kOneTokenShareOfInt8 = 0.3;
 constexpr double kPrefillShareOfInt8 = 0.55;
-constexpr double kArrangingShareOfMemory = 0.5;
+constexpr double kArrangingShareOfMemory = 0.33;
 // A decoding step asks for only a few experts at a time, and not all of them are foreseen.
-constexpr double kDecodeShareOfDisk = 0.72;
+constexpr double kDecodeShareOfDisk = 0.62;
 constexpr double kForeseenShare = 0.7;
 
 /// The time that reading and computing take together.

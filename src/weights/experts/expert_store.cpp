@@ -100,9 +100,6 @@ void ExpertStore::load_all(const TensorFiles& files) {
 }
 
 void ExpertStore::load_most_used() {
-  if (history_.tokens() == 0) {
-    return;
-  }
   std::vector<int> keys(entries_.size());
   std::iota(keys.begin(), keys.end(), 0);
   std::sort(keys.begin(), keys.end(), [this](int left, int right) {
@@ -113,6 +110,18 @@ void ExpertStore::load_most_used() {
     entries_[key].slot = slots_.take(key / experts_);
     return entries_[key].slot == nullptr;
   });
+  // New memory is slow to touch, above all in a virtual machine. Here every thread shares that
+  // cost. Left to the reads, it would fall on one thread, in the middle of the first prompt.
+  pool_.for_each(keys.size(), [&](std::size_t index, int /*thread*/) {
+    const std::size_t bytes = layer_of(keys[index]).slot_bytes();
+    for (std::size_t offset = 0; offset < bytes; offset += kReadAlignment) {
+      entries_[keys[index]].slot[offset] = {};
+    }
+  });
+  if (history_.tokens() == 0) {
+    std::for_each(keys.rbegin(), keys.rend(), [this](int key) { evict(key); });
+    return;
+  }
   for (std::size_t next = 0; next < keys.size() || reads_in_flight_ > 0;) {
     while (next < keys.size() && start_parts(keys[next], false)) {
       ++next;
