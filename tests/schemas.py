@@ -13,7 +13,7 @@ def read_rows(path):
 
 
 def drive(model, cases):
-    """rung's reply to each case: see src/grammar/driver/main.cpp."""
+    """rung's reply to each case: see src/local/driver/main.cpp."""
     driver = Rung(None).binary.with_name("grammar_driver")
     lines = "".join(json.dumps(case) + "\n" for case in cases)
     result = subprocess.run(

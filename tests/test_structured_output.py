@@ -151,6 +151,13 @@ def test_a_slow_grammar_is_refused_while_others_are_answered(rung, small_model, 
             with pytest.raises(openai.BadRequestError, match="seconds to compile"):
                 each.result()
 
+        # This one shows it only after its first token. A retry is refused before any work.
+        late = {"grammar": 'root ::= "a" rest\nrest ::= "b" ' + ".? " * 2000}
+        for cause in ("is too slow to follow", "has proved too slow"):
+            with pytest.raises(openai.BadRequestError, match=cause):
+                complete(client, "Hi", False, extra_body=late)
+        assert text_of(complete(client, "Hi", False, extra_body={"regex": "b"})) == "b"
+
 
 @both_ways
 def test_a_named_tool_is_called_once_and_its_result_is_taken(client, stream):

@@ -17,6 +17,7 @@
 #include "base/utf8.h"
 #include "grammar/json_schema.h"
 #include "grammar/matcher.h"
+#include "local/answer_constraint.h"
 #include "text/tokenizer.h"
 #include "weights/gguf.h"
 
@@ -33,7 +34,7 @@ class Driver {
  public:
   explicit Driver(const Metadata& metadata)
       : tokenizer_(metadata),
-        vocabulary_(list_spellings(tokenizer_), tokenizer_.end_tokens()),
+        vocabulary_(make_grammar_vocabulary(tokenizer_, tokenizer_.size())),
         mask_(vocabulary_.mask_size()) {
     for (Token token = 0; token < tokenizer_.size(); ++token) {
       const std::string_view bytes = tokenizer_.bytes_of(token);
@@ -75,14 +76,6 @@ class Driver {
   }
 
  private:
-  static std::vector<std::string> list_spellings(const Tokenizer& tokenizer) {
-    std::vector<std::string> spellings(tokenizer.size());
-    for (Token token = 0; token < tokenizer.size(); ++token) {
-      spellings[token] = tokenizer.is_control(token) ? "" : tokenizer.bytes_of(token);
-    }
-    return spellings;
-  }
-
   bool is_allowed(Token token) const { return ((mask_[token / 32] >> (token % 32)) & 1) != 0; }
 
   void fill_mask(Matcher& matcher) {
