@@ -270,7 +270,9 @@ def test_a_configured_origin_can_read_answers_and_errors(configured):
 )
 def test_a_disconnect_cancels_the_work(server, body, stream):
     before = cancellations(server)
-    with server.connect(post_bytes({**body, "stream": stream})):
+    # Cancelled work is cached, so without a new start repeated runs would finish the prompt.
+    messages = [{"role": "system", "content": str(time.time_ns())}, *body["messages"]]
+    with server.connect(post_bytes({**body, "messages": messages, "stream": stream})):
         wait_until(lambda: is_computing(server))
     wait_until(lambda: cancellations(server) == before + 1)
     wait_until(lambda: not is_computing(server))
