@@ -35,7 +35,7 @@ void append(std::string& bytes, std::span<const T> values) {
 
 template <typename T>
 void take(std::string_view& bytes, std::span<T> values) {
-  std::memcpy(values.data(), bytes.data(), values.size_bytes());
+  bytes.copy(reinterpret_cast<char*>(values.data()), values.size_bytes());
   bytes.remove_prefix(values.size_bytes());
 }
 
