@@ -1,6 +1,7 @@
 #include "grammar/regex.h"
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <set>
 #include <span>
@@ -165,7 +166,8 @@ std::vector<char32_t> Nfa::find_boundaries(const Positions& positions) const {
 
 Automaton Nfa::determinise() {
   // The first is never shared, since `^` holds only there.
-  std::vector<Positions> sets = {follow_free_steps({start_}, true, false)};
+  // A deque, since it grows while one of its sets is being read.
+  std::deque<Positions> sets = {follow_free_steps({start_}, true, false)};
   std::map<Positions, int> numbers;
   std::map<Positions, int> numbers_before_free_steps;
   const auto number_of = [&](const Positions& stepped) {
@@ -185,7 +187,7 @@ Automaton Nfa::determinise() {
   std::vector<Automaton::State> states;
   while (states.size() < sets.size()) {
     Automaton::check_size(sets.size());
-    const Positions positions = sets[states.size()];
+    const Positions& positions = sets[states.size()];
     const Positions at_end = follow_free_steps(positions, states.empty(), true);
     Automaton::State state = {.accepts = std::ranges::binary_search(at_end, end_)};
     const std::vector<char32_t> boundaries = find_boundaries(positions);

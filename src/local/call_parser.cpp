@@ -48,7 +48,8 @@ void CallParser::read(char byte) {
     case State::kMemberValue:
       return read_member_value(byte);
     case State::kAfterJsonValue:
-      if ((pending_ += byte).ends_with(form_->tags->after_value)) {
+      pending_ += byte;
+      if (pending_.ends_with(form_->tags->after_value)) {
         enter(State::kBeforeMember);
       }
       return;
@@ -134,7 +135,8 @@ void CallParser::read_before_member(char byte) {
 
 void CallParser::read_member_name(char byte) {
   const std::string_view after_name = form_->tags->after_name;
-  if (!(pending_ += byte).ends_with(after_name)) {
+  pending_ += byte;
+  if (!pending_.ends_with(after_name)) {
     return;
   }
   pending_.resize(pending_.size() - after_name.size());

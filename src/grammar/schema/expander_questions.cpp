@@ -25,6 +25,7 @@ Terms gather_terms(const Shape& shape, std::string_view unevaluated, Reading rea
                    const AddOwn& add_own) {
   Terms terms;
   std::vector<bool> has_evaluated;
+  has_evaluated.reserve(shape.containers.size());
   for (const Container& container : shape.containers) {
     has_evaluated.push_back(add_own(container.schema, terms) && container.counts_as_evaluating);
   }
