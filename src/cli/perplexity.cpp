@@ -56,8 +56,8 @@ void run_perplexity(const PerplexityFlags& flags) {
   malloc_trim(0);
 
   ProcessBudget budget(flags.model.memory_bytes);
-  const Allowance text_memory(budget, tokens.size() * sizeof(Token), "the text");
   Model model(file, flags.model.model_options(), pool, budget);
+  const Allowance text_memory(budget, tokens.size() * sizeof(Token), "the text");
   warn_if_past_training(context, model.spec());
   const Perplexity result =
       measure_perplexity(model, tokens, context, bos, [chunks](const Perplexity& so_far) {
