@@ -21,7 +21,8 @@ using Floats = float __attribute__((vector_size(kLanes * sizeof(float))));
 using Bits = std::uint32_t __attribute__((vector_size(kLanes * sizeof(float))));
 
 // Compiled twice and chosen when the program loads. Both copies give the same bits.
-#if defined(__x86_64__)
+// ThreadSanitizer would instrument the chooser, which runs before its own start-up.
+#if defined(__x86_64__) && !__has_feature(thread_sanitizer)
 #define RUNG_WIDE_VECTORS __attribute__((target_clones("avx2", "default")))
 #else
 #define RUNG_WIDE_VECTORS

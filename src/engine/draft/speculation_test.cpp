@@ -103,7 +103,7 @@ double simulated_speedup(CostCurve cost, double chance, double drafting_cost) {
     const double load = (pass / 300 % 2 == 0 ? 1 : 1.3) * (random() % 50 == 0 ? 4 : 1);
     speculator.costs().record(rows, cost(rows) * load * noise(random));
     seconds += cost(rows);
-    const std::vector<Token> sampled(1 + std::ranges::find(draft, 1) - draft.begin(), 0);
+    const std::vector<Token> sampled(1 + (std::ranges::find(draft, 1) - draft.begin()), 0);
     speculation->learn(sampled);
     tokens += static_cast<double>(sampled.size());
   }
