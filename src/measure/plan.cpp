@@ -14,7 +14,10 @@ constexpr double kBillion = 1e9;
 // The shares of the machine's limits that rung reaches. docs/experts.md says where they are from.
 constexpr double kDecodeShareOfMemory = 0.64;
 constexpr double kOneTokenShareOfInt8 = 0.3;
-constexpr double kPrefillShareOfInt8 = 0.55;
+constexpr double kPrefillShareOfInt8 = 0.62;
+constexpr double kAttentionShareOfInt8 = 0.22;
+// Fetching and decoding a matrix costs as much as multiplying this many tokens by it.
+constexpr double kSetUpTokens = 6;
 constexpr double kArrangingShareOfMemory = 0.33;
 // A decoding step asks for only a few experts at a time, and not all of them are foreseen.
 constexpr double kDecodeShareOfDisk = 0.62;
@@ -23,6 +26,19 @@ constexpr double kForeseenShare = 0.7;
 /// The time that reading and computing take together.
 double combine(double reading, double computing, double overlap) {
   return reading + computing - overlap * std::min(reading, computing);
+}
+
+/// As many int8 operations, at the machine's full rate, as a prompt of kMaxBatchTokens takes.
+double prompt_operations(const PlanInput& input) {
+  const Footprint& footprint = input.footprint;
+  const AttentionSpec& attention = input.spec.attention;
+  // Only the last token goes through the head. Every expert is set up, however few tokens it gets.
+  const auto active = static_cast<double>(footprint.active_parameters - footprint.head_parameters);
+  const double products =
+      2 * (kMaxBatchTokens * active + kSetUpTokens * static_cast<double>(footprint.parameters));
+  const double scores = 2.0 * kMaxBatchTokens * kMaxBatchTokens * input.spec.layers *
+                        attention.heads * attention.head_size;
+  return products / kPrefillShareOfInt8 + scores / kAttentionShareOfInt8;
 }
 
 std::uint64_t bytes_beside_cache(const PlanInput& input) {
@@ -60,11 +76,7 @@ Expectation expect_at(const PlanInput& input, std::uint64_t memory_bytes) {
       std::max(active_bytes / (kDecodeShareOfMemory * input.limits.usual_memory_gbps * kBillion),
                2 * static_cast<double>(footprint.active_parameters) /
                    (kOneTokenShareOfInt8 * operations_per_second));
-  // Only a prompt's last token goes through the head.
-  double prompt_seconds =
-      2.0 * kMaxBatchTokens *
-      static_cast<double>(footprint.active_parameters - footprint.head_parameters) /
-      (kPrefillShareOfInt8 * operations_per_second);
+  double prompt_seconds = prompt_operations(input) / operations_per_second;
 
   expected.cache_bytes =
       std::min(memory_bytes - bytes_beside_cache(input), footprint.full_cache_bytes);
